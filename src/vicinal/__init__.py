@@ -1,0 +1,22 @@
+"""Exact, fast k-nearest neighbours: classification, regression and search.
+
+Every search returns what a full scan would, ordered by distance and then by row number, whatever
+the algorithm or thread count. Trees and filters only rule rows out, by bounds that are proved.
+The estimators and trees keep the names and meanings that they have in ``sklearn.neighbors``.
+
+Each name is imported when first used, so ``import vicinal`` itself loads no dependency.
+
+Examples
+--------
+>>> from vicinal import KNeighborsClassifier
+>>> model = KNeighborsClassifier(n_neighbors=1).fit([[0.0], [10.0]], ["low", "high"])
+>>> model.predict([[2.0]]).tolist()
+['low']
+"""
+
+import lazy_loader
+
+__version__ = "0.1.0"
+
+# __init__.pyi lists the public names, once, for this loader and for type checkers.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
