@@ -1,0 +1,308 @@
+"""A vector type for Numba, so that kernels and metrics stay plain Python.
+
+Vectors take the arithmetic and comparison operators, `abs`, `np.sqrt`, `np.minimum` and
+`np.maximum`; a scalar operand is spread over the lanes. LLVM splits a vector of any length into
+the registers that the CPU has, so nothing here names an instruction set.
+
+Offsets count items from the start of a C-contiguous array of any shape. Under
+NUMBA_BOUNDSCHECK=1 every load and store is checked, as ordinary indexing is.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+I32, I64 = ir.IntType(32), ir.IntType(64)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(name=f"{dtype}x{lanes}")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        lane = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(lane, kind.lanes))
+
+
+def primitive(define: Callable) -> Any:
+    """An intrinsic: `define` maps argument types to (signature, code generator)."""
+    return intrinsic(prefer_literal=True)(define)
+
+
+def call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    """Call the LLVM intrinsic `name`."""
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
+def _suffix(kind: Any) -> str:
+    return f"v{kind.count}{kind.element.intrinsic_name}"
+
+
+def shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
+    lanes = list(lanes)
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(lanes)), lanes))
+
+
+def spread(builder: Any, scalar: Any, lanes: int) -> Any:
+    one = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, 1), None), scalar, I32(0))
+    return shuffle(builder, one, one, [0] * lanes)
+
+
+def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, target: Any) -> Any:
+    """A pointer to a value of the LLVM type `target` at `offset` in `array`."""
+    fields = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        items = context.get_abi_sizeof(target) * 8 // kind.dtype.bitwidth
+        for edge in (offset, builder.add(offset, I64(items - 1))):
+            cgutils.do_boundscheck(context, builder, edge, fields.nitems)
+    return builder.bitcast(builder.gep(fields.data, [offset]), target.as_pointer())
+
+
+def _cast(context: Any, builder: Any, value: Any, source: Any, target: Vector) -> Any:
+    """A scalar or a vector, as a vector of the type `target`."""
+    if not isinstance(source, Vector):
+        return spread(builder, context.cast(builder, value, source, target.dtype), target.lanes)
+    old, new, kind = source.dtype, target.dtype, context.get_value_type(target)
+    if old == new:
+        return value
+    if old == types.boolean:
+        return builder.select(value, kind([1] * target.lanes), kind(None))
+    if isinstance(old, types.Float) and isinstance(new, types.Float):
+        return (builder.fpext if new.bitwidth > old.bitwidth else builder.fptrunc)(value, kind)
+    if isinstance(old, types.Float):
+        whole = builder.fptosi(value, ir.VectorType(I32, target.lanes))
+        return builder.trunc(whole, kind)
+    if isinstance(new, types.Float):
+        return (builder.sitofp if old.signed else builder.uitofp)(value, kind)
+    if new.bitwidth < old.bitwidth:
+        return builder.trunc(value, kind)
+    return (builder.sext if old.signed else builder.zext)(value, kind)
+
+
+@primitive
+def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    result = Vector(array.dtype, lanes.literal_value)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        kind = context.get_value_type(result)
+        return builder.load(address(context, builder, array, *args[:2], kind), align=1)
+
+    return result(array, types.intp, lanes), emit
+
+
+@primitive
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Store `vector`, converted to the array's type."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        value = _cast(context, builder, args[2], vector, Vector(array.dtype, vector.lanes))
+        builder.store(value, address(context, builder, array, *args[:2], value.type), align=1)
+
+    return types.void(array, types.intp, vector), emit
+
+
+@primitive
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to fetch the cache line at `offset`, which may lie outside the array."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        line = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
+
+    return types.void(array, types.intp), emit
+
+
+@primitive
+def splat(_: Any, scalar: Any, lanes: Any) -> Any:
+    result = Vector(types.unliteral(scalar), lanes.literal_value)
+    return result(scalar, lanes), lambda c, b, s, a: _cast(c, b, a[0], scalar, result)
+
+
+@primitive
+def convert(_: Any, vector: Any, dtype: Any) -> Any:
+    """Each lane as `dtype`. A float must fit an integer type, and is cut toward zero."""
+    result = Vector(dtype.instance_type, vector.lanes)
+    return result(vector, dtype), lambda c, b, s, a: _cast(c, b, a[0], vector, result)
+
+
+@primitive
+def lane_numbers(_: Any, lanes: Any) -> Any:
+    result = Vector(types.int32, lanes.literal_value)
+    return result(lanes), lambda c, b, s, a: c.get_value_type(result)(list(range(result.lanes)))
+
+
+@primitive
+def leading_bits(_: Any, value: Any) -> Any:
+    """The top 32 bits of a float64 or of each lane: in order, for values that are not negative."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if not isinstance(value, Vector):
+            return builder.trunc(builder.lshr(builder.bitcast(args[0], I64), I64(32)), I32)
+        wide = ir.VectorType(I64, value.lanes)
+        top = builder.lshr(builder.bitcast(args[0], wide), wide([32] * value.lanes))
+        return builder.trunc(top, ir.VectorType(I32, value.lanes))
+
+    result = Vector(types.int32, value.lanes) if isinstance(value, Vector) else types.int32
+    return result(value), emit
+
+
+@primitive
+def shift_up(_: Any, vector: Any) -> Any:
+    """Each lane moved up by one, with zero in the first."""
+    lanes = [vector.lanes, *range(vector.lanes - 1)]
+    return vector(vector), lambda c, b, s, a: shuffle(b, a[0], a[0].type(None), lanes)
+
+
+@primitive
+def transpose(_: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """Four vectors of four lanes, as rows, to the four columns."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        top, bottom = (shuffle(builder, *args[i : i + 2], range(8)) for i in (0, 2))
+        columns = [shuffle(builder, top, bottom, range(i, 16, 4)) for i in range(4)]
+        return context.make_tuple(builder, signature.return_type, columns)
+
+    return types.UniTuple(first, 4)(first, second, third, fourth), emit
+
+
+@primitive
+def lane_of_each(_: Any, vectors: Any, lane: Any) -> Any:
+    """One lane of each of a tuple of vectors."""
+    result = types.UniTuple(vectors.dtype.dtype, vectors.count)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        each = cgutils.unpack_tuple(builder, args[0])
+        items = [builder.extract_element(vector, args[1]) for vector in each]
+        return context.make_tuple(builder, result, items)
+
+    return result(vectors, types.intp), emit
+
+
+@primitive
+def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    """`chosen`, a scalar or a vector, where the mask is set, and the vector `other` elsewhere."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.select(args[0], _cast(context, builder, args[1], chosen, other), args[2])
+
+    return other(mask, chosen, other), emit
+
+
+@primitive
+def bits(_: Any, mask: Any) -> Any:
+    """A comparison's lanes as the bits of an integer."""
+    packed = ir.IntType(mask.lanes)
+    return types.int64(mask), lambda c, b, s, a: b.zext(b.bitcast(a[0], packed), I64)
+
+
+@primitive
+def lowest_bit(_: Any, mask: Any) -> Any:
+    return types.uint64(types.int64), lambda c, b, s, a: b.cttz(a[0], cgutils.true_bit)
+
+
+@primitive
+def count_bits(_: Any, mask: Any) -> Any:
+    return types.int64(types.int64), lambda c, b, s, a: b.ctpop(a[0])
+
+
+Emitter = Callable[[Any, Any, Any, Any], Any]
+
+
+def _arithmetic(floating: str, whole: str) -> Emitter:
+    return lambda b, kind, x, y: getattr(b, floating if kind in types.real_domain else whole)(x, y)
+
+
+def _comparison(sign: str) -> Emitter:
+    def emit(builder: Any, kind: Any, x: Any, y: Any) -> Any:
+        if kind in types.real_domain:
+            return builder.fcmp_ordered(sign, x, y)
+        return (builder.icmp_signed if kind.signed else builder.icmp_unsigned)(sign, x, y)
+
+    return emit
+
+
+def _extreme(sign: str) -> Emitter:
+    """One instruction on most CPUs. Where either lane is NaN, it gives the second."""
+    return lambda b, kind, x, y: b.select(_comparison(sign)(b, kind, x, y), x, y)
+
+
+def _reduction(combine: Emitter) -> Any:
+    @primitive
+    def reduce(_: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            value = args[0]
+            while (half := value.type.count // 2) > 0:
+                halves = (shuffle(builder, value, value, range(i, i + half)) for i in (0, half))
+                value = combine(builder, vector.dtype, *halves)
+            return builder.extract_element(value, I32(0))
+
+        return vector.dtype(vector), emit
+
+    return reduce
+
+
+lane_sum = _reduction(_arithmetic("fadd", "add"))
+lane_min = _reduction(_extreme("<"))
+lane_max = _reduction(_extreme(">"))
+
+
+def _binary(function: Any, emit: Emitter, compares: bool = False) -> None:
+    """Give `function` a meaning on vectors. The first vector operand sets the lanes' type."""
+
+    def operand(*kinds: Any) -> Any:
+        return next((kind for kind in kinds if isinstance(kind, Vector)), None)
+
+    @type_callable(function)
+    def result(_: Any) -> Callable:
+        def typer(x: Any, y: Any) -> Any:
+            kind = operand(x, y)
+            return Vector(types.boolean, kind.lanes) if kind and compares else kind
+
+        return typer
+
+    @lower_builtin(function, Vector, Vector)
+    @lower_builtin(function, Vector, types.Number)
+    @lower_builtin(function, types.Number, Vector)
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = operand(*signature.args)
+        x, y = (_cast(context, builder, args[i], signature.args[i], kind) for i in (0, 1))
+        return emit(builder, kind.dtype, x, y)
+
+
+def _unary(function: Any, name: str) -> None:
+    type_callable(function)(lambda _: lambda x: x if isinstance(x, Vector) else None)
+    lower_builtin(function, Vector)(
+        lambda c, b, s, a: call(b, f"llvm.{name}.{_suffix(a[0].type)}", a[0].type, a[0])
+    )
+
+
+_binary(operator.add, _arithmetic("fadd", "add"))
+_binary(operator.sub, _arithmetic("fsub", "sub"))
+_binary(operator.mul, _arithmetic("fmul", "mul"))
+_binary(operator.and_, lambda b, kind, x, y: b.and_(x, y))
+_binary(operator.or_, lambda b, kind, x, y: b.or_(x, y))
+_binary(operator.pow, lambda b, kind, x, y: call(b, f"llvm.pow.{_suffix(x.type)}", x.type, x, y))
+_binary(np.minimum, _extreme("<"))
+_binary(np.maximum, _extreme(">"))
+for _sign, _function in {
+    "<": operator.lt,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+}.items():
+    _binary(_function, _comparison(_sign), compares=True)
+_unary(abs, "fabs")
+_unary(np.sqrt, "sqrt")
+_unary(np.rint, "rint")

@@ -1,0 +1,183 @@
+"""The norms that engines prune under, and the two formulas that most searches use.
+
+A *norm* is a per-axis `fold`, a `finish` from the total to a distance, and `span`, the inverse
+of `finish`. Each method is plain arithmetic, so one definition serves floats, SIMD vectors and
+NumPy arrays. Totals are summed axis by axis without fused multiply-adds, which is what makes
+every engine agree bit for bit.
+
+A *formula* gives the true `distance` of two rows. One that also has `start`, `step` and `end`
+can be run on several rows side by side.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vicinal._jit import jittable
+
+# Totals in this range lost nothing to overflow, and less than a rounding error to underflow.
+TINY, HUGE = 1e-200, 1e300
+# Whole powers up to this one are products, which are fast and the same on every platform.
+LARGEST_PRODUCT = 8
+
+Lanes = Any  # a float, a SIMD vector or a NumPy array
+
+
+class Euclidean(NamedTuple):
+    p: float = 2.0
+
+    def fold(self, total: Lanes, gap: Lanes) -> Lanes:
+        return total + gap * gap
+
+    def finish(self, total: Lanes) -> Lanes:
+        return np.sqrt(total)
+
+    def span(self, distance: Lanes) -> Lanes:
+        return distance * distance
+
+
+class Manhattan(NamedTuple):
+    p: float = 1.0
+
+    def fold(self, total: Lanes, gap: Lanes) -> Lanes:
+        return total + abs(gap)
+
+    def finish(self, total: Lanes) -> Lanes:
+        return total
+
+    span = finish
+
+
+class Chebyshev(NamedTuple):
+    p: float = math.inf
+
+    def fold(self, total: Lanes, gap: Lanes) -> Lanes:
+        return np.maximum(total, abs(gap))
+
+    finish = span = Manhattan.finish
+
+
+class Hamming(NamedTuple):
+    """The number of axes that differ."""
+
+    p: float = 0.0
+
+    def fold(self, total: Lanes, gap: Lanes) -> Lanes:
+        return total + (gap != 0.0)
+
+    finish = span = Manhattan.finish
+
+
+class Power(NamedTuple):
+    """A whole power from 3 to `LARGEST_PRODUCT`."""
+
+    p: int
+
+    def fold(self, total: Lanes, gap: Lanes) -> Lanes:
+        return total + self.span(abs(gap))
+
+    def finish(self, total: Lanes) -> Lanes:
+        return total ** (1.0 / self.p)
+
+    def span(self, distance: Lanes) -> Lanes:
+        product = distance * distance * distance
+        if self.p > 3:
+            for _ in range(self.p - 3):
+                product = product * distance
+        return product
+
+
+Norm = Euclidean | Manhattan | Chebyshev | Hamming | Power
+
+
+def _axis_by_axis(self: Any, row: np.ndarray, query: np.ndarray) -> float:
+    sums = self.start(0.0)
+    for axis in range(len(row)):
+        sums = self.step(sums, np.float64(row[axis]), np.float64(query[axis]))
+    return self.end(sums, row, query)
+
+
+@jittable
+def _largest_gap(row: np.ndarray, query: np.ndarray) -> float:
+    largest = 0.0
+    for axis in range(len(row)):
+        gap = abs(np.float64(row[axis]) - np.float64(query[axis]))
+        largest = gap if gap > largest else largest
+    return largest
+
+
+class Minkowski(NamedTuple):
+    """The distance that is `norm` itself."""
+
+    norm: Norm
+
+    distance = _axis_by_axis
+
+    def start(self, zero: Lanes) -> tuple:
+        return (zero,)
+
+    def step(self, sums: tuple, value: Lanes, target: float) -> tuple:
+        return (self.norm.fold(sums[0], value - target),)
+
+    def end(self, sums: tuple, row: np.ndarray, query: np.ndarray) -> float:
+        total, unit = sums[0], 1.0
+        if not TINY <= total <= HUGE and 1 < self.norm.p <= LARGEST_PRODUCT:
+            # The powers may have overflowed or vanished: measure in units of the largest gap.
+            total, unit = 0.0, _largest_gap(row, query)
+            for axis in range(len(row) if unit else 0):
+                gap = np.float64(row[axis]) - np.float64(query[axis])
+                total = self.norm.fold(total, gap / unit)
+        return unit * self.norm.finish(total)
+
+
+class AnyPower(NamedTuple):
+    """Minkowski distance for any `p`. Norms fall as p grows, so a higher `norm` bounds it."""
+
+    norm: Norm
+    p: float
+
+    def distance(self, row: np.ndarray, query: np.ndarray) -> float:
+        total, unit = 0.0, _largest_gap(row, query)
+        for axis in range(len(row) if unit else 0):
+            total += (abs(np.float64(row[axis]) - np.float64(query[axis])) / unit) ** self.p
+        return unit * total ** (1.0 / self.p)
+
+
+def minkowski(p: float) -> Minkowski | AnyPower:
+    """The formula for a `p` of 1 or more."""
+    norm: Norm = Chebyshev()
+    if p <= 2:
+        norm = Manhattan() if p == 1 else Euclidean()
+    elif p <= LARGEST_PRODUCT:
+        norm = Power(math.ceil(p))
+    return Minkowski(norm) if p == norm.p else AnyPower(norm, float(p))
+
+
+class Cosine(NamedTuple):
+    """One less the cosine. As sqrt(s * s) is exactly s, a row is at 0 from itself."""
+
+    between_zero_rows: float = 0.0
+
+    distance = _axis_by_axis
+
+    def start(self, zero: Lanes) -> tuple:
+        return zero, zero, zero
+
+    def step(self, sums: tuple, value: Lanes, target: float) -> tuple:
+        return sums[0] + value * target, sums[1] + value * value, sums[2] + target * target
+
+    def end(self, sums: tuple, row: np.ndarray, query: np.ndarray) -> float:
+        if not (sums[1] >= TINY and sums[2] >= TINY and TINY <= sums[1] * sums[2] <= HUGE):
+            # The squares may have overflowed or vanished: divide each row by its largest value.
+            row_unit = query_unit = 0.0
+            for axis in range(len(row)):
+                row_unit = max(row_unit, abs(np.float64(row[axis])))
+                query_unit = max(query_unit, abs(np.float64(query[axis])))
+            if row_unit == 0 or query_unit == 0:
+                return self.between_zero_rows if row_unit == query_unit else 1.0
+            sums = self.start(0.0)
+            for axis in range(len(row)):
+                value, target = np.float64(row[axis]), np.float64(query[axis])
+                sums = self.step(sums, value / row_unit, target / query_unit)
+        return min(max(1.0 - sums[0] / np.sqrt(sums[1] * sums[2]), 0.0), 2.0)
