@@ -1,0 +1,1 @@
+"""Benchmarks of vicinal beside its peers. See ``python -m benchmarks --help``."""

@@ -1,0 +1,186 @@
+"""Declare cases, and time them fairly.
+
+A case is a function that checks our answers and then yields results. It is named after its module
+and itself, and called once for each thread count, with BLAS and OpenMP held to that count::
+
+    @case
+    def outliers(run: Run) -> Iterator[Result]:
+        rows = run.load("shuttle")["X"]
+        ours = vicinal.LocalOutlierFactor(n_jobs=run.threads)
+        theirs = sklearn.neighbors.LocalOutlierFactor(n_jobs=run.threads)
+        yield compare(
+            "LocalOutlierFactor on shuttle",
+            lambda: ours.fit(rows),
+            {"scikit-learn": lambda: theirs.fit(rows)},
+            at_least=2,
+        )
+
+Wrap a slow peer in ``Sliced``. For a figure that is not a ratio of times, build the ``Result``.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+ROUNDS = 5  # at most, for each contender
+ROUND_SECONDS = 0.6  # a contender that has had this long gets no further round
+SLICE_SECONDS = 0.15  # a slice is long enough to trust at this
+HOPELESS = 2.0  # a peer this many times behind the fastest peer is not timed again
+
+
+class Unavailable(Exception):
+    """A case needs data that is not on this machine, and is skipped."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """What the command line chose for one call of a case."""
+
+    threads: int
+    data: Path | None = None
+
+    def path(self, name: str) -> Path:
+        """Return the path of a file in the data folder."""
+        if self.data is None or not (self.data / name).exists():
+            raise Unavailable(f"needs {name} in the folder given by --data")
+        return self.data / name
+
+    def load(self, name: str) -> dict[str, Any]:
+        """Return the arrays of an ``.npz`` file in the data folder."""
+        with np.load(self.path(f"{name}.npz")) as arrays:
+            return dict(arrays)
+
+
+@dataclass(frozen=True)
+class Result:
+    """One measured figure, beside its target if it has one."""
+
+    label: str
+    value: float
+    detail: str = ""
+    unit: str = "x"
+    at_least: float | None = None
+    at_most: float | None = None
+    pool: str | None = None  # results that name one pool are summarised together
+
+    @property
+    def missed(self) -> bool:
+        """Whether the figure falls outside its target."""
+        low = self.at_least is not None and self.value < self.at_least
+        return low or (self.at_most is not None and self.value > self.at_most)
+
+
+@dataclass(frozen=True)
+class Case:
+    """A named measurement. With ``once``, it runs at the highest thread count alone."""
+
+    name: str
+    measure: Callable[[Run], Iterable[Result]]
+    once: bool = False
+    slow: bool = False  # left out unless --slow is given
+
+
+CASES: list[Case] = []
+
+
+def case(measure: Any = None, *, once: bool = False, slow: bool = False) -> Any:
+    """Register a function as a case: ``@case``, ``@case(once=True)`` or ``@case(slow=True)``."""
+    if measure is None:
+        return lambda measure: case(measure, once=once, slow=slow)
+    topic = measure.__module__.removeprefix("benchmarks.").replace(".", "/")
+    CASES.append(Case(f"{topic}/{measure.__name__.replace('_', '-')}", measure, once, slow))
+    return measure
+
+
+def seconds(work: Callable[[], object]) -> float:
+    """Return the wall time of one call."""
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+class Sliced:
+    """Work on ``total`` independent items, of which ``work(count)`` does the first ``count``.
+
+    The slice grows fourfold until it is slow enough to trust, and its time has at least doubled.
+    The rest is charged at the slope between the last two slices, so that a fixed cost is paid once.
+    """
+
+    def __init__(self, work: Callable[[int], object], total: int, first: int = 32) -> None:
+        self.work, self.total = work, total
+        self.count = min(first, total)
+        self._smaller = (0, math.inf)  # the slice before this one: its count and seconds
+        self._fastest = math.inf
+
+    def estimate(self, enough: float = SLICE_SECONDS) -> float:
+        """Time one more slice, and return the seconds that all the items would take."""
+        while True:
+            self._fastest = spent = min(self._fastest, seconds(lambda: self.work(self.count)))
+            if self.count == self.total:
+                return spent
+            count, before = self._smaller
+            if spent >= max(enough, 2 * before):
+                return spent + (spent - before) / (self.count - count) * (self.total - self.count)
+            self._smaller, self._fastest = (self.count, spent), math.inf
+            self.count = min(4 * self.count, self.total)
+
+    @property
+    def note(self) -> str:
+        """What to print beside a time that came from a slice."""
+        return f" (from {self.count:,} of {self.total:,})" if self.count < self.total else ""
+
+
+Work = Callable[[], object] | Sliced
+
+
+def race(contenders: Mapping[str, Work], rivals: Iterable[str] = ()) -> dict[str, float]:
+    """Return each contender's best seconds, from interleaved rounds.
+
+    Those named in ``rivals`` drop out once they are hopelessly behind the fastest of them.
+    """
+    best = dict.fromkeys(contenders, math.inf)
+    spent = dict.fromkeys(contenders, 0.0)
+    rivals = set(rivals)
+    for _ in range(ROUNDS):
+        cutoff = HOPELESS * min((best[name] for name in rivals), default=math.inf)
+        for name, work in contenders.items():
+            if spent[name] > ROUND_SECONDS or (name in rivals and best[name] > cutoff):
+                continue
+            start = time.perf_counter()
+            taken = work.estimate() if isinstance(work, Sliced) else seconds(work)
+            best[name] = min(best[name], taken)
+            spent[name] += time.perf_counter() - start
+    return best
+
+
+def compare(
+    label: str,
+    ours: Callable[[], object],
+    peers: Mapping[str, Work],
+    *,
+    at_least: float | None = None,
+) -> Result:
+    """Return how many times faster ``ours`` is than the fastest peer, once its kernels are loaded."""
+    ours()
+    times = race({"vicinal": ours, **peers}, rivals=peers)
+    rival = min(peers, key=times.__getitem__)
+    work = peers[rival]
+    detail = describe({name: times[name] for name in ("vicinal", rival)})
+    note = work.note if isinstance(work, Sliced) else ""
+    return Result(label, times[rival] / times["vicinal"], detail + note, at_least=at_least)
+
+
+def describe(times: Mapping[str, float]) -> str:
+    """Return named times as text, such as ``vicinal 12 ms, SciPy 1.4 s``."""
+    return ", ".join(f"{name} {duration(taken)}" for name, taken in times.items())
+
+
+def duration(taken: float) -> str:
+    """Return seconds as text, to three figures, in a unit that suits them."""
+    scale, unit = (1, "s") if taken >= 1 else (1e3, "ms") if taken >= 1e-3 else (1e6, "µs")
+    return f"{float(f'{taken * scale:.3g}'):g} {unit}"
