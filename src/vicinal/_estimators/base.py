@@ -1,0 +1,214 @@
+"""What the estimators share: fitting, updating, and counting each query's votes."""
+
+import copy
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import DistanceMetric
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from vicinal._estimators.electorate import EVERY_QUERY, Ballots, count_queries
+from vicinal._estimators.snapshot import Snapshot
+from vicinal._estimators.validation import check_row_numbers, check_rows, check_targets
+from vicinal._estimators.voting import WEIGHTS, Ballot, Weights
+from vicinal._metrics import resolve_metric
+from vicinal._search import Corpus
+
+
+class NeighborsBase(MultiOutputMixin, BaseEstimator):
+    """An estimator that keeps its training rows in a `Snapshot`."""
+
+    algorithm: str
+    leaf_size: int
+    p: Any
+    metric: Any
+    metric_params: dict[str, Any] | None
+    n_jobs: int | None
+    n_samples_fit_: int
+    _snapshot: Snapshot
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "algorithm": [StrOptions({"auto", "ball_tree", "kd_tree", "brute"})],
+        "leaf_size": [Interval(Integral, 1, None, closed="left")],
+        "p": [Interval(Real, 0, None, closed="right"), None],
+        "metric": [str, callable, DistanceMetric],
+        "metric_params": [dict, None],
+        "n_jobs": [Integral, None],
+    }
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_snapshot")
+
+    def _fit(self, X: Any, y: Any = None, classes: ArrayLike | None = None) -> Self:
+        """Fit a copy and then take its attributes, so that a failure changes nothing."""
+        self._validate_params()
+        draft = copy.copy(self)
+        corpus = draft._corpus_of(X)
+        draft._adopt(draft._snapshot_of(corpus, y, classes))
+        self.__dict__ = draft.__dict__
+        return self
+
+    def _corpus_of(self, X: Any) -> Corpus:
+        """Return the corpus of some rows, or that of a tree or fitted estimator, metric and all."""
+        corpus = X._fitted().corpus if isinstance(X, NeighborsBase) else getattr(X, "_corpus", None)
+        if isinstance(corpus, Corpus):
+            self.n_features_in_ = corpus.n_columns
+            vars(self).pop("feature_names_in_", None)
+            if hasattr(X, "feature_names_in_"):
+                self.feature_names_in_ = X.feature_names_in_
+            return corpus
+        rows = check_rows(X, self, reset=True)
+        metric = resolve_metric(self.metric, self.p, self.metric_params, rows)
+        return Corpus.of(rows, metric, self.algorithm, self.leaf_size)
+
+    def _snapshot_of(self, corpus: Corpus, y: Any, classes: ArrayLike | None) -> Snapshot:
+        """Join the rows to their targets, if this kind of estimator has any."""
+        return Snapshot(corpus)
+
+    def _attributes(self, snapshot: Snapshot) -> dict[str, Any]:
+        """Return the fitted attributes that describe `snapshot`, or refuse it by raising."""
+        return {
+            "n_samples_fit_": len(snapshot.corpus),
+            "effective_metric_": snapshot.corpus.metric.name,
+            "effective_metric_params_": dict(snapshot.corpus.metric.params),
+        }
+
+    def _adopt(self, snapshot: Snapshot) -> None:
+        vars(self).update(self._attributes(snapshot), _snapshot=snapshot)
+
+    def _fitted(self) -> Snapshot:
+        """Return the snapshot. Call it once in each public method, and pass the result down."""
+        try:
+            return self._snapshot
+        except AttributeError:
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with the "
+                "training rows before using it."
+            ) from None
+
+    def _queries(self, X: Any) -> Any:
+        """Return `X` as the corpus takes it. None stays: each training row, without itself."""
+        return None if X is None else check_rows(X, self)
+
+
+class Updatable(NeighborsBase):
+    """An estimator whose rows can be added to and removed without a refit."""
+
+    def partial_fit(self, X: Any, y: Any = None, classes: ArrayLike | None = None) -> Self:
+        """Add rows after those already held, or fit the model if it has none.
+
+        The model then answers exactly as a fresh fit on all the rows would. Other threads may
+        query it meanwhile, but only one at a time may update it.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The new rows.
+        y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+            Their targets, which may be of new classes. `NearestNeighbors` ignores them.
+        classes : array-like, default=None
+            Classes that get a place in `classes_` even before they have rows; with several
+            outputs, a list for each. Only classifiers use it.
+
+        Returns
+        -------
+        self
+        """
+        if not self.__sklearn_is_fitted__():
+            return self._fit(X, y, classes)
+        self._adopt(self._extended(self._snapshot, check_rows(X, self), y, classes))
+        return self
+
+    def remove(self, rows: ArrayLike | slice) -> Self:
+        """Forget some rows, and renumber the rest as `numpy.delete` does.
+
+        The model then answers exactly as a fresh fit on the remaining rows would. A class that
+        loses its last row leaves `classes_`.
+
+        Parameters
+        ----------
+        rows : int, array-like of int or bool, or slice
+            The training rows to forget. At least one must remain.
+
+        Returns
+        -------
+        self
+        """
+        snapshot = self._fitted()
+        self._adopt(snapshot.without(check_row_numbers(rows, len(snapshot.corpus))))
+        return self
+
+    def _extended(
+        self, snapshot: Snapshot, rows: Any, y: Any, classes: ArrayLike | None
+    ) -> Snapshot:
+        if snapshot.outputs:
+            y = check_targets(y, rows.shape[0], self)
+        return snapshot.extended(rows, y)
+
+
+class Predictor(Updatable):
+    """An estimator whose neighbours vote. A subclass says who they are, in `_electorate`."""
+
+    weights: Weights
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **NeighborsBase._parameter_constraints,
+        "weights": [StrOptions(set(WEIGHTS)), callable, None],
+    }
+
+    _electorate: Callable[[Corpus, Any], Ballots]
+
+    def fit(self, X: Any, y: ArrayLike) -> Self:
+        """Keep a copy of the training rows and their targets.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The rows; with ``metric="precomputed"``, the distances between them. A tree or a
+            fitted estimator lends its rows and its metric.
+        y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+            The targets.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X, y)
+
+    def _poll(
+        self,
+        snapshot: Snapshot,
+        queries: Any,
+        count: Callable[[Ballot, int], np.ndarray],
+        blank: float,
+    ) -> list[np.ndarray]:
+        """Return, for each output, `count(ballot, output)` over all the queries.
+
+        The ballots are weighed by `weights`. A query without voters gets `blank`.
+        """
+        outputs = range(len(snapshot.outputs))
+        results: list[np.ndarray] = []
+        for places, ballot in self._electorate(snapshot.corpus, queries):
+            ballot = ballot.weighed(self.weights)
+            parts = [count(ballot, output) for output in outputs]
+            if places is EVERY_QUERY:
+                return parts
+            if not results:
+                n_queries = count_queries(snapshot.corpus, queries)
+                results = [np.full((n_queries, *p.shape[1:]), blank, p.dtype) for p in parts]
+            for result, part in zip(results, parts, strict=True):
+                result[places] = part
+        return results

@@ -1,0 +1,345 @@
+"""Classifiers: a query takes the class that its neighbours vote for."""
+
+import warnings
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import column_or_1d
+
+from vicinal._estimators import voting
+from vicinal._estimators.base import Predictor
+from vicinal._estimators.neighbors import (
+    K_CONSTRAINT,
+    RADIUS_CONSTRAINT,
+    KNeighborsMixin,
+    RadiusNeighborsMixin,
+)
+from vicinal._estimators.snapshot import Snapshot, columns_of
+from vicinal._estimators.targets import Labels
+from vicinal._estimators.validation import check_targets
+from vicinal._estimators.voting import Ballot, Weights
+from vicinal._search import Corpus
+
+_NO_VOTERS = -1
+
+
+class Classifier(ClassifierMixin, Predictor):
+    """Counts the votes by class, whoever the voters are."""
+
+    class_weight: Any
+    tie_break: str
+    classes_: Any
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **Predictor._parameter_constraints,
+        "class_weight": [StrOptions({"balanced"}), dict, list, None],
+        "tie_break": [StrOptions({"first", "nearest"})],
+    }
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict each query's class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_queries, n_features), or None
+            The queries. None means each training row, without its own vote.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,) or (n_queries, n_outputs)
+        """
+        snapshot = self._fitted()
+
+        def count(ballot: Ballot, output: int) -> np.ndarray:
+            labels = snapshot.outputs[output]
+            ballot = self._class_weighed(ballot, snapshot, output)
+            return voting.winners(ballot, labels.codes, len(labels.classes), self.tie_break)
+
+        winners = self._poll(snapshot, self._queries(X), count, _NO_VOTERS)
+        predictions = self._labels_for(snapshot, winners)
+        return np.column_stack(predictions) if snapshot.outputs_2d else predictions[0]
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's share of the votes on each query.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_queries, n_features), or None
+            The queries. None means each training row, without its own vote.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes), or a list of them with one for each output
+            The columns are in the order of `classes_`.
+        """
+        snapshot = self._fitted()
+        shares = self._probabilities(snapshot, self._queries(X))
+        return shares if snapshot.outputs_2d else shares[0]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _probabilities(self, snapshot: Snapshot, queries: Any) -> list[np.ndarray]:
+        def count(ballot: Ballot, output: int) -> np.ndarray:
+            labels = snapshot.outputs[output]
+            ballot = self._class_weighed(ballot, snapshot, output)
+            return voting.probabilities(ballot, labels.codes, len(labels.classes))
+
+        return self._poll(snapshot, queries, count, 0)
+
+    def _labels_for(self, snapshot: Snapshot, winners: list[np.ndarray]) -> list[np.ndarray]:
+        return [snapshot.outputs[output].classes[codes] for output, codes in enumerate(winners)]
+
+    def _class_weighed(self, ballot: Ballot, snapshot: Snapshot, output: int) -> Ballot:
+        if self.class_weight is None:
+            return ballot
+        factors = self._class_factors(snapshot, output)
+        return ballot.scaled(factors[snapshot.outputs[output].codes[ballot.rows]])
+
+    def _class_factors(self, snapshot: Snapshot, output: int) -> np.ndarray:
+        choice, n_outputs = self.class_weight, len(snapshot.outputs)
+        if choice != "balanced":
+            choices = choice if isinstance(choice, list) else [choice]
+            if len(choices) != n_outputs:
+                raise ValueError(f"class_weight must be a list of {n_outputs}: a dict per output.")
+            choice = choices[output]
+        return snapshot.outputs[output].weights(choice)
+
+    def _snapshot_of(self, corpus: Corpus, y: Any, classes: ArrayLike | None) -> Snapshot:
+        y = check_targets(y, len(corpus), self)
+        if y.shape[1:] == (1,):
+            y = column_or_1d(y, warn=True)
+        snapshot = Snapshot(corpus, tuple(map(Labels.of, columns_of(y))), y.ndim == 2)
+        return _knowing(snapshot, classes)
+
+    def _extended(
+        self, snapshot: Snapshot, rows: Any, y: Any, classes: ArrayLike | None
+    ) -> Snapshot:
+        return _knowing(super()._extended(snapshot, rows, y, classes), classes)
+
+    def _attributes(self, snapshot: Snapshot) -> dict[str, Any]:
+        if self.class_weight is not None:
+            for output in range(len(snapshot.outputs)):
+                self._class_factors(snapshot, output)  # refuses a bad class_weight at once
+        classes = [labels.classes for labels in snapshot.outputs]
+        return super()._attributes(snapshot) | {
+            "classes_": classes if snapshot.outputs_2d else classes[0],
+            "outputs_2d_": snapshot.outputs_2d,
+        }
+
+
+class KNeighborsClassifier(KNeighborsMixin, Classifier):
+    """Classify each query by a vote of its k nearest training rows.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        How many neighbours vote.
+    weights : str or callable, default="uniform"
+        What a vote weighs. "uniform" is 1. "distance" is the inverse of the distance, and exact
+        matches take the whole vote. "triangular" is ``1 - u``, "epanechnikov" ``1 - u**2`` and
+        "gaussian" ``exp(-2 * u**2)``, where `u` is the distance over that of the query's
+        farthest voter, times ``n / (n + 1)`` for `n` voters. A callable maps a 2-D array of
+        distances, a row for each query, to weights of the same shape.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs
+        How to search: see `NearestNeighbors`.
+    class_weight : dict, list of dict or "balanced", default=None
+        A positive factor on each class's votes; with several outputs, a dict for each.
+        "balanced" makes it inversely proportional to the class's number of rows.
+    tie_break : {"first", "nearest"}, default="first"
+        Who wins a tied vote: the first of `classes_`, or the class with the nearest voter.
+    include_ties : bool, default=False
+        Whether every row as near as the k-th (to a relative 1e-9) votes too, so that the order
+        of the training rows does not matter.
+
+    Attributes
+    ----------
+    classes_ : ndarray, or a list of them with one for each output
+        The labels, ascending.
+    outputs_2d_ : bool
+        Whether `y` had several columns.
+    n_samples_fit_, n_features_in_, feature_names_in_, effective_metric_, effective_metric_params_
+        See `NearestNeighbors`.
+
+    Examples
+    --------
+    >>> from vicinal import KNeighborsClassifier
+    >>> model = KNeighborsClassifier(4).fit([[0], [1], [2], [8], [9]], ["a", "a", "a", "b", "b"])
+    >>> model.predict([[3]]).tolist()
+    ['a']
+    >>> model.predict_proba([[3]])
+    array([[0.75, 0.25]])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **Classifier._parameter_constraints,
+        **K_CONSTRAINT,
+        "include_ties": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: str | Callable[..., float] = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        class_weight: Any = None,
+        tie_break: str = "first",
+        include_ties: bool = False,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.class_weight = class_weight
+        self.tie_break = tie_break
+        self.include_ties = include_ties
+
+
+class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
+    """Classify each query by a vote of the training rows within a radius.
+
+    Parameters
+    ----------
+    radius : float, default=1.0
+        How far away a row may be and still vote.
+    outlier_label : label, list of labels or "most_frequent", default=None
+        The answer for a query with no row in its radius; with several outputs, it may be a list.
+        None makes such a query an error.
+    weights, class_weight, tie_break
+        How to vote: see `KNeighborsClassifier`.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs
+        How to search: see `NearestNeighbors`.
+
+    Attributes
+    ----------
+    outlier_label_ : list or None
+        The outlier label of each output. The other attributes are `KNeighborsClassifier`'s.
+
+    Examples
+    --------
+    >>> from vicinal import RadiusNeighborsClassifier
+    >>> model = RadiusNeighborsClassifier(2, outlier_label=-1).fit([[0], [1], [8]], [4, 4, 7])
+    >>> model.predict([[2], [7], [50]])
+    array([ 4,  7, -1])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **Classifier._parameter_constraints,
+        **RADIUS_CONSTRAINT,
+        "outlier_label": [Integral, str, "array-like", None],
+    }
+
+    def __init__(
+        self,
+        radius: float = 1.0,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: str | Callable[..., float] = "minkowski",
+        outlier_label: Any = None,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        class_weight: Any = None,
+        tie_break: str = "first",
+    ) -> None:
+        self.radius = radius
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.outlier_label = outlier_label
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.class_weight = class_weight
+        self.tie_break = tie_break
+
+    def _attributes(self, snapshot: Snapshot) -> dict[str, Any]:
+        return super()._attributes(snapshot) | {"outlier_label_": self._outlier_labels(snapshot)}
+
+    def _labels_for(self, snapshot: Snapshot, winners: list[np.ndarray]) -> list[np.ndarray]:
+        predictions = super()._labels_for(snapshot, winners)
+        outliers = winners[0] == _NO_VOTERS
+        if outliers.any():
+            for output, label in enumerate(self._answer_for(outliers, snapshot)):
+                predictions[output] = np.where(outliers, label, predictions[output])
+                _warn_if_unknown(label, snapshot.outputs[output])
+        return predictions
+
+    def _probabilities(self, snapshot: Snapshot, queries: Any) -> list[np.ndarray]:
+        shares = super()._probabilities(snapshot, queries)
+        outliers = ~shares[0].any(axis=1)
+        if outliers.any():
+            for output, label in enumerate(self._answer_for(outliers, snapshot)):
+                shares[output][outliers] = snapshot.outputs[output].classes == label
+                _warn_if_unknown(label, snapshot.outputs[output])
+        return shares
+
+    def _answer_for(self, outliers: np.ndarray, snapshot: Snapshot) -> list[Any]:
+        labels = self._outlier_labels(snapshot)
+        if labels is None:
+            raise ValueError(
+                f"No neighbors found for test samples {np.flatnonzero(outliers)!r}. Use a larger "
+                "radius, or set outlier_label to the answer that such queries should get."
+            )
+        return labels
+
+    def _outlier_labels(self, snapshot: Snapshot) -> list[Any] | None:
+        choice, outputs = self.outlier_label, snapshot.outputs
+        if choice is None:
+            return None
+        if isinstance(choice, str) and choice == "most_frequent":
+            return [labels.classes[labels.counts.argmax()] for labels in outputs]
+        choices = [choice] * len(outputs) if np.isscalar(choice) else list(choice)
+        if len(choices) != len(outputs):
+            raise ValueError(
+                f"The length of outlier_label {choice} must be the number of outputs, "
+                f"{len(outputs)}."
+            )
+        for label, labels in zip(choices, outputs, strict=True):
+            if not np.isscalar(label) or not labels.can_hold(label):
+                raise TypeError(
+                    f"outlier_label {label!r} must be a single label of the same type as the "
+                    f"classes {labels.classes}."
+                )
+        return choices
+
+
+def _knowing(snapshot: Snapshot, classes: Any) -> Snapshot:
+    """Return `snapshot` with a place for each of the classes announced to `partial_fit`."""
+    if classes is None:
+        return snapshot
+    announced = classes if snapshot.outputs_2d else [classes]
+    if len(announced) != len(snapshot.outputs):
+        raise ValueError(f"classes must hold a list for each of {len(snapshot.outputs)} outputs.")
+    outputs = tuple(map(Labels.knowing, snapshot.outputs, announced))
+    return Snapshot(snapshot.corpus, outputs, snapshot.outputs_2d)
+
+
+def _warn_if_unknown(label: Any, labels: Labels) -> None:
+    if label not in labels.classes:
+        warnings.warn(
+            f"Outlier label {label} is not in training classes, so an outlier's probability is 0 "
+            "for every class.",
+            stacklevel=4,
+        )

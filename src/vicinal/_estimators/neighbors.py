@@ -1,0 +1,250 @@
+"""The searches as estimator methods, and `NearestNeighbors`, which has nothing else."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils._param_validation import Interval
+
+from vicinal._estimators import electorate
+from vicinal._estimators.adjacency import adjacency, check_mode
+from vicinal._estimators.base import NeighborsBase, Updatable
+from vicinal._estimators.validation import check_k
+from vicinal._search import Corpus, Nearest, Within, thread_count
+
+K_CONSTRAINT = {"n_neighbors": [Interval(Integral, 1, None, closed="left"), None]}
+RADIUS_CONSTRAINT = {"radius": [Interval(Real, 0, None, closed="both"), None]}
+
+
+class KNeighborsMixin(NeighborsBase):
+    """Searches for the k nearest rows."""
+
+    n_neighbors: Any
+    include_ties = False
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Find each query's nearest training rows, ordered by distance and then by row number.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_queries, n_features), default=None
+            The queries. None means each training row, without itself.
+        n_neighbors : int, default=None
+            How many to find, if not the estimator's own number.
+        return_distance : bool, default=True
+            Whether to return the distances too.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            Only if `return_distance`.
+        rows : ndarray of shape (n_queries, n_neighbors)
+            The neighbours' row numbers in the training data.
+        """
+        distances, rows = self._nearest(self._fitted().corpus, self._queries(X), n_neighbors)
+        return (distances, rows) if return_distance else rows
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """Return the result of `kneighbors` as a sparse graph.
+
+        Parameters
+        ----------
+        X, n_neighbors
+            As for `kneighbors`.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether an edge holds 1 or its length.
+
+        Returns
+        -------
+        CSR matrix of shape (n_queries, n_samples_fit_)
+        """
+        corpus = self._fitted().corpus
+        check_mode(mode)
+        return adjacency(self._nearest(corpus, self._queries(X), n_neighbors), len(corpus), mode)
+
+    def _k(self, n_neighbors: int | None = None) -> int:
+        """Return the number of neighbours asked for, or else the estimator's own."""
+        return check_k(self.n_neighbors if n_neighbors is None else n_neighbors)
+
+    def _nearest(self, corpus: Corpus, queries: Any, n_neighbors: int | None = None) -> Nearest:
+        return corpus.nearest(queries, self._k(n_neighbors), thread_count(self.n_jobs))
+
+    def _electorate(self, corpus: Corpus, queries: Any) -> electorate.Ballots:
+        find = electorate.nearest_with_ties if self.include_ties else electorate.nearest
+        return find(corpus, queries, self._k(), thread_count(self.n_jobs))
+
+
+class RadiusNeighborsMixin(NeighborsBase):
+    """Searches for the rows within a radius."""
+
+    radius: Any
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """Find the training rows within a radius of each query, the boundary included.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_queries, n_features), default=None
+            The queries. None means each training row, without itself.
+        radius : float or array-like of shape (n_queries,), default=None
+            The radius, if not the estimator's own.
+        return_distance : bool, default=True
+            Whether to return the distances too.
+        sort_results : bool, default=False
+            Changes nothing: results are always ordered by distance and then by row number.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries,)
+            An array for each query. Only if `return_distance`.
+        rows : ndarray of shape (n_queries,)
+            For each query, an array of row numbers in the training data.
+        """
+        corpus = self._fitted().corpus
+        if sort_results and not return_distance:
+            raise ValueError("return_distance must be True if sort_results is True.")
+        found = self._within(corpus, self._queries(X), radius)
+        rows = ragged(found.rows, found.offsets)
+        return (ragged(found.distances, found.offsets), rows) if return_distance else rows
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """Return the result of `radius_neighbors` as a sparse graph.
+
+        Parameters
+        ----------
+        X, radius, sort_results
+            As for `radius_neighbors`.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether an edge holds 1 or its length.
+
+        Returns
+        -------
+        CSR matrix of shape (n_queries, n_samples_fit_)
+        """
+        corpus = self._fitted().corpus
+        check_mode(mode)
+        return adjacency(self._within(corpus, self._queries(X), radius), len(corpus), mode)
+
+    def _radius(self, radius: Any = None) -> Any:
+        """Return the radius asked for, or else the estimator's own."""
+        if radius is None and self.radius is None:
+            raise ValueError("radius is None. Give one to the estimator, or to the search.")
+        return self.radius if radius is None else radius
+
+    def _within(self, corpus: Corpus, queries: Any, radius: Any = None) -> Within:
+        return corpus.within(queries, self._radius(radius), thread_count(self.n_jobs))
+
+    def _electorate(self, corpus: Corpus, queries: Any) -> electorate.Ballots:
+        return electorate.within(corpus, queries, self._radius(), thread_count(self.n_jobs))
+
+
+class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, Updatable):
+    """Exact searches for the nearest rows, or for those within a radius.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        How many neighbours `kneighbors` finds by default.
+    radius : float, default=1.0
+        How far `radius_neighbors` looks by default.
+    algorithm : {"auto", "kd_tree", "ball_tree", "brute"}, default="auto"
+        The search engine. It changes the speed, and never an answer.
+    leaf_size : int, default=30
+        About how many rows a leaf of a tree holds. It too changes only the speed.
+    metric : str, callable or DistanceMetric, default="minkowski"
+        A name in `VALID_METRICS`, or a function of two 1-D arrays. With "precomputed", `X` holds
+        distances to the training rows.
+    p : float, default=2
+        The power of the Minkowski metric: 1 is Manhattan, 2 Euclidean, and infinity Chebyshev.
+    metric_params : dict, default=None
+        The metric's other parameters.
+    n_jobs : int, default=None
+        The number of threads. None uses every core that the process may.
+
+    Attributes
+    ----------
+    n_samples_fit_ : int
+        The number of training rows.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of str
+        The columns' names, if `X` had them.
+    effective_metric_ : str or callable
+        The metric in use: "euclidean" for "minkowski" with ``p=2``, for example.
+    effective_metric_params_ : dict
+        Its parameters.
+
+    Examples
+    --------
+    >>> from vicinal import NearestNeighbors
+    >>> model = NearestNeighbors(n_neighbors=2).fit([[0, 0], [3, 4], [9, 9]])
+    >>> model.kneighbors([[3, 0]])
+    (array([[3., 4.]]), array([[0, 1]]))
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **NeighborsBase._parameter_constraints,
+        **K_CONSTRAINT,
+        **RADIUS_CONSTRAINT,
+    }
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 5,
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str | Callable[..., float] = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.radius = radius
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Keep a copy of the rows to search.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The rows; with ``metric="precomputed"``, the distances between them. A tree or a
+            fitted estimator lends its rows and its metric.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X)
+
+
+def ragged(items: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Cut `items` at `offsets`, into an object array of arrays."""
+    pieces = (items[start:stop] for start, stop in pairwise(offsets.tolist()))
+    return np.fromiter(pieces, dtype=object, count=len(offsets) - 1)

@@ -1,0 +1,71 @@
+"""Everything that a fitted model knows, as one immutable value."""
+
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from vicinal._search import Corpus
+
+T = TypeVar("T")
+
+
+class Snapshot:
+    """The training rows and their targets.
+
+    A model changes by swapping its snapshot, and each call reads the snapshot once, so a query
+    beside an update sees the old rows or the new.
+
+    Attributes
+    ----------
+    corpus : Corpus
+        The rows, ready to search.
+    outputs : tuple of Labels or of Values
+        One for each column of `y`; empty for a model without targets.
+    outputs_2d : bool
+        Whether predictions have an axis for the outputs.
+    """
+
+    def __init__(
+        self, corpus: Corpus, outputs: tuple[Any, ...] = (), outputs_2d: bool = False
+    ) -> None:
+        self.corpus = corpus
+        self.outputs = outputs
+        self.outputs_2d = outputs_2d
+        self._cache: dict[Hashable, Any] = {}
+        self._lock = threading.RLock()
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
+        return type(self), (self.corpus, self.outputs, self.outputs_2d)
+
+    def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Return `compute()`, worked out once for each `key` and never pickled."""
+        with self._lock:
+            if key not in self._cache:
+                self._cache[key] = compute()
+            return self._cache[key]
+
+    def extended(self, rows: Any, y: np.ndarray) -> Self:
+        """Return a snapshot with `rows` added after the last, and their targets `y` if needed."""
+        outputs = self.outputs
+        if outputs:
+            columns = columns_of(y)
+            if len(columns) != len(outputs):
+                raise ValueError(
+                    f"y has {len(columns)} columns, but the model was fitted on {len(outputs)}."
+                )
+            outputs = tuple(old.extended(new) for old, new in zip(outputs, columns, strict=True))
+        return type(self)(self.corpus.extended(rows), outputs, self.outputs_2d)
+
+    def without(self, rows: np.ndarray) -> Self:
+        """Return a snapshot without the distinct row numbers `rows`."""
+        if len(rows) == len(self.corpus):
+            raise ValueError("A model cannot lose all of its rows. Keep one, or fit it afresh.")
+        outputs = tuple(output.without(rows) for output in self.outputs)
+        return type(self)(self.corpus.without(rows), outputs, self.outputs_2d)
+
+
+def columns_of(y: np.ndarray) -> np.ndarray:
+    """Return `y` with one output in each row."""
+    return y.reshape(len(y), -1).T

@@ -1,0 +1,96 @@
+"""Turn what callers pass into arrays, or say why that cannot be done.
+
+Only shapes, types and names are checked here. The corpus checks the values of the rows.
+"""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, validate_data
+
+_AS_GIVEN = {"accept_sparse": "csr", "ensure_all_finite": False}
+
+
+def check_rows(X: Any, estimator: BaseEstimator | None = None, *, reset: bool = False) -> Any:
+    """Return `X` as a 2-D array or CSR matrix of numbers.
+
+    With an `estimator`, the number and names of the columns are compared with those that it was
+    fitted on or, if `reset`, recorded on it. A plain array skips scikit-learn's validation, which
+    takes several times as long as a search for one row.
+    """
+    if _is_plain(X, "fiub") and X.ndim == 2:
+        if estimator is None:
+            return X
+        if reset:
+            return validate_data(estimator, X, skip_check_array=True)
+        if X.shape[1] == estimator.n_features_in_ and not hasattr(estimator, "feature_names_in_"):
+            return X
+    if issparse(X) and getattr(estimator, "metric", None) == "precomputed":
+        _check_graph_format(X.format)
+    try:
+        if estimator is None:
+            return check_array(X, input_name="X", **_AS_GIVEN)
+        return validate_data(estimator, X, reset=reset, **_AS_GIVEN)
+    except ValueError as error:
+        if "string" not in str(error):
+            raise
+        raise ValueError(
+            f"X holds text ({str(error).rstrip('.')}). Encode it as numbers, or use "
+            "vicinal.TableClassifier or vicinal.TableRegressor, which take text columns."
+        ) from error
+
+
+def check_targets(y: Any, n_rows: int, estimator: BaseEstimator) -> np.ndarray:
+    """Return `y` as a 1-D or 2-D array with a target for each of `n_rows` rows."""
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+    if not (_is_plain(y, "fiubU") and y.ndim in (1, 2)):
+        y = check_array(y, ensure_2d=False, dtype=None, ensure_all_finite=False, input_name="y")
+    if len(y) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: [{n_rows}, {len(y)}]. "
+            "Give one target in y for each row of X."
+        )
+    return y
+
+
+def check_k(n_neighbors: Any) -> int:
+    """Return a positive number of neighbours. The corpus checks that it has that many."""
+    if type(n_neighbors) is not int and not isinstance(n_neighbors, Integral):
+        raise TypeError(f"n_neighbors does not take {type(n_neighbors)} value, enter integer value")
+    if n_neighbors < 1:
+        raise ValueError(f"Expected n_neighbors > 0. Got {n_neighbors}")
+    return int(n_neighbors)
+
+
+def check_row_numbers(rows: ArrayLike, n_rows: int) -> np.ndarray:
+    """Return the distinct row numbers, ascending, that `np.delete` would take `rows` to mean."""
+    numbers = rows if isinstance(rows, slice) else np.asarray(rows)
+    if isinstance(numbers, np.ndarray) and numbers.size == 0:
+        return np.empty(0, dtype=np.intp)
+    chosen = np.zeros(n_rows, dtype=bool)
+    try:
+        chosen[numbers] = True
+    except IndexError as error:
+        raise ValueError(
+            f"rows must be row numbers below {n_rows}, a slice, or a mask of that length: {error}."
+        ) from None
+    return np.flatnonzero(chosen)
+
+
+def _is_plain(array: Any, kinds: str) -> bool:
+    return type(array) in (np.ndarray, np.memmap) and array.dtype.kind in kinds and array.size > 0
+
+
+def _check_graph_format(name: str) -> None:
+    if name not in ("csr", "csc", "coo", "lil"):
+        raise TypeError(
+            f"Sparse matrix in {name!r} format is not supported due to its handling of explicit "
+            "zeros. Build the matrix of distances in CSR format."
+        )
