@@ -165,7 +165,7 @@ def compare(
     *,
     at_least: float | None = None,
 ) -> Result:
-    """Return how many times faster ``ours`` is than the fastest peer, once its kernels are loaded."""
+    """Return how many times faster ``ours`` is than the fastest peer, after a warm-up call."""
     ours()
     times = race({"vicinal": ours, **peers}, rivals=peers)
     rival = min(peers, key=times.__getitem__)

@@ -1,0 +1,115 @@
+"""One search job: check our answers against a plain scan, then race the peers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+import vicinal
+from benchmarks.harness import Result, Sliced, describe, race
+from benchmarks.peers import POWERS, Peer, shortlist, timed_fit
+
+CHECKED = 8  # queries compared with the plain scan, spread over the batch
+QUERY_POOL = "Batch queries that take the peer 5 ms or more"
+TOTAL_POOL = "Fit + query that takes the peer 50 ms or more"
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Our seconds beside those of the fastest peer."""
+
+    ours: float
+    theirs: float
+    rival: str
+    note: str
+
+    def result(self, label: str, at_least: float | None, pool: str | None = None) -> Result:
+        """Return the ratio as a result."""
+        detail = describe({"vicinal": self.ours, self.rival: self.theirs}) + self.note
+        return Result(label, self.theirs / self.ours, detail, at_least=at_least, pool=pool)
+
+
+@dataclass
+class Workload:
+    """Rows, queries and what to ask of them. With ``labels``, our side predicts too."""
+
+    rows: np.ndarray
+    queries: np.ndarray
+    k: int = 10
+    metric: str = "euclidean"
+    labels: np.ndarray | None = None
+    peers: list[Peer] = field(default_factory=list)  # left empty, the heat chooses
+
+    @property
+    def settings(self) -> dict:
+        """The metric, as both SciPy and the estimators spell it."""
+        if self.metric == "cosine":
+            return {"metric": "cosine"}
+        return {"metric": "minkowski", "p": POWERS[self.metric]}
+
+    def fit(self, threads: int, algorithm: str = "auto"):
+        """Return our fitted model."""
+        kind = vicinal.NearestNeighbors if self.labels is None else vicinal.KNeighborsClassifier
+        model = kind(n_neighbors=self.k, algorithm=algorithm, n_jobs=threads, **self.settings)
+        return model.fit(self.rows, self.labels)
+
+    def ask(self, model) -> object:
+        """Put all the queries to our model."""
+        return (model.kneighbors if self.labels is None else model.predict)(self.queries)
+
+    @cached_property
+    def _scan(self) -> tuple[np.ndarray, np.ndarray]:
+        checked = np.unique(np.linspace(0, len(self.queries) - 1, CHECKED).astype(int))
+        blocks = np.array_split(self.rows, 1 + self.rows.size // 50_000)
+        asked = self.queries[checked]
+        return checked, np.hstack([cdist(asked, block, **self.settings) for block in blocks])
+
+    def check(self, model) -> None:
+        """Raise unless the model finds the k smallest distances, and rows that lie at them."""
+        checked, truth = self._scan
+        distances, rows = (found[checked] for found in model.kneighbors(self.queries))
+        smallest = np.sort(np.partition(truth, self.k - 1)[:, : self.k])
+        for expected in (smallest, np.take_along_axis(truth, rows, axis=1)):
+            np.testing.assert_allclose(distances, expected, rtol=1e-9, atol=1e-12)
+        assert np.diff(np.sort(rows)).all(), "a row was returned twice"
+
+    def race(self, threads: int, algorithm: str = "auto") -> tuple[Timing, Timing]:
+        """Return the timings of the queries alone, and of fit + query on a fresh model."""
+        model = self.fit(threads, algorithm)
+        self.check(model)
+        if not self.peers:
+            self.peers = shortlist(self.rows, self.queries, self.k, self.metric, threads)
+
+        fits, sliced = {}, {}
+        for peer in self.peers:
+            rows, asked = (peer.prepare(a, self.metric) for a in (self.rows, self.queries))
+            fits[peer.name], query = timed_fit(peer, rows, self.k, POWERS[self.metric], threads)
+            sliced[peer.name] = Sliced(lambda count, q=query, a=asked: q(a[:count]), len(asked))
+        ours = {
+            "query": lambda: self.ask(model),
+            "total": lambda: self.ask(self.fit(threads, algorithm)),
+        }
+        times = race(ours | sliced, rivals=sliced)
+
+        def timing(ours: float, theirs: dict[str, float]) -> Timing:
+            rival = min(theirs, key=theirs.__getitem__)
+            return Timing(ours, theirs[rival], rival, sliced[rival].note)
+
+        return (
+            timing(times["query"], {name: times[name] for name in sliced}),
+            timing(times["total"], {name: times[name] + fits[name] for name in sliced}),
+        )
+
+    def results(
+        self, label: str, threads: int, query_target: float = 2, total_target: float = 2
+    ) -> Iterator[Result]:
+        """Yield both ratios. One that is too quick to time well has no target and joins no pool."""
+        query, total = self.race(threads)
+        for timing, work, floor, target, pool in (
+            (query, "query", 0.005, query_target, QUERY_POOL),
+            (total, "fit + query", 0.05, total_target, TOTAL_POOL),
+        ):
+            goal = (target, pool) if timing.theirs >= floor else (None, None)
+            yield timing.result(f"{label}: {work}", *goal)
