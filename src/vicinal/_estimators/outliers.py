@@ -1,0 +1,264 @@
+"""The local outlier factor of Breunig, Kriegel, Ng and Sander (2000)."""
+
+import warnings
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.metaestimators import available_if
+
+from vicinal._estimators.base import NeighborsBase
+from vicinal._estimators.neighbors import K_CONSTRAINT, KNeighborsMixin
+from vicinal._estimators.snapshot import Snapshot
+from vicinal._search import Corpus, Nearest, thread_count
+from vicinal._search.results import owners
+
+# Both are scikit-learn's, so that scores and labels agree with its own.
+_AUTO_OFFSET = -1.5
+_LEAST_REACH = 1e-10
+
+
+class _Densities(NamedTuple):
+    """For each training row: the distance to its k-th neighbour, and its local density."""
+
+    radii: np.ndarray
+    densities: np.ndarray
+
+    def scores(self, found: Nearest, densities: np.ndarray) -> np.ndarray:
+        """Return minus the outlier factor of queries with these neighbours and densities."""
+        return -self.densities[found.rows].mean(axis=1) / densities
+
+
+def _density(found: Nearest, radii: np.ndarray) -> np.ndarray:
+    """Return 1 / the mean distance to the neighbours, each counted as at least its radius."""
+    reach = radii[found.rows]
+    np.maximum(reach, found.distances, out=reach)
+    return 1 / (reach.mean(axis=1) + _LEAST_REACH)
+
+
+def _radii(corpus: Corpus, found: Nearest, threads: int) -> np.ndarray:
+    """Return each row's distance to its k-th neighbour or, if that is 0, to the nearest other point.
+
+    A point with more than k copies would otherwise be infinitely dense, and every row beside it
+    infinitely outlying.
+    """
+    radii = found.distances[:, -1].copy()
+    piled = np.flatnonzero(radii == 0)
+    if not len(piled):
+        return radii
+    # Ties go to the lowest row, so every copy in a pile names the same first one.
+    first = np.minimum(piled, found.rows[piled, 0])
+    heads = np.unique(first)
+    gaps = np.full(len(corpus), np.inf)
+    gaps[heads] = _gaps(corpus, heads, np.setdiff1d(piled, heads), found.rows.shape[1], threads)
+    # A precomputed graph may hold a pile's way out only among the edges that lead into it.
+    inward = (found.distances > 0) & (radii[found.rows] == 0)
+    np.minimum.at(gaps, found.rows[inward], found.distances[inward])
+    radii[piled] = np.nan_to_num(gaps[first], posinf=0)
+    return radii
+
+
+def _gaps(
+    corpus: Corpus, heads: np.ndarray, copies: np.ndarray, k: int, threads: int
+) -> np.ndarray:
+    """Return the least positive distance from each of `heads`, or infinity if none is known."""
+    queries = corpus.take(heads)
+    if corpus.metric.name == "precomputed":
+        offsets, distances, _ = corpus.within(queries, np.inf, threads)
+        gaps = np.full(len(heads), np.inf)
+        np.minimum.at(gaps, owners(offsets)[distances > 0], distances[distances > 0])
+        return gaps
+    distinct = corpus.without(copies)
+    distances = distinct.nearest(queries, min(k + 1, len(distinct)), threads).distances
+    return distances.min(axis=1, where=distances > 0, initial=np.inf)
+
+
+def _only_if(novelty: bool, method: str, advice: str) -> Any:
+    """Hide a method unless the estimator has this value of `novelty`."""
+
+    def check(estimator: "LocalOutlierFactor") -> bool:
+        if estimator.novelty != novelty:
+            raise AttributeError(f"{method} is not available when novelty={not novelty}. {advice}")
+        return True
+
+    return available_if(check)
+
+
+_FOR_NEW_ROWS = (
+    "Set novelty=True to judge new rows; the training rows are judged by fit_predict and "
+    "negative_outlier_factor_."
+)
+
+
+class LocalOutlierFactor(KNeighborsMixin, OutlierMixin):
+    """Find the rows that lie in sparser surroundings than their neighbours do.
+
+    A row's factor is its neighbours' mean density over its own: about 1 inside a cluster, and
+    larger for an outlier. A point with more than `n_neighbors` copies takes its density from the
+    distance to the nearest other point, so that the rows beside it do not all seem outlying.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=20
+        How many neighbours make a row's surroundings; at most all the other rows are used.
+    algorithm, leaf_size, metric, p, metric_params, n_jobs
+        As for `NearestNeighbors`, whose fitted attributes it shares.
+    contamination : "auto" or float in (0, 0.5], default="auto"
+        The share of the training rows to call outliers. "auto" takes any factor above 1.5.
+    novelty : bool, default=False
+        False judges the training rows, with `fit_predict`. True judges new rows, with `predict`,
+        `decision_function` and `score_samples`.
+
+    Attributes
+    ----------
+    negative_outlier_factor_ : ndarray of shape (n_samples_fit_,)
+        Minus each training row's factor: the lower, the more outlying.
+    n_neighbors_ : int
+        The number of neighbours used.
+    offset_ : float
+        The score below which a row is an outlier.
+
+    Examples
+    --------
+    >>> from vicinal import LocalOutlierFactor
+    >>> LocalOutlierFactor(2).fit_predict([[1], [2], [3], [4], [40]])
+    array([ 1,  1,  1,  1, -1])
+    """
+
+    negative_outlier_factor_: np.ndarray
+    n_neighbors_: int
+    offset_: float
+    _densities: _Densities
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **NeighborsBase._parameter_constraints,
+        **K_CONSTRAINT,
+        "contamination": [StrOptions({"auto"}), Interval(Real, 0, 0.5, closed="right")],
+        "novelty": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        n_neighbors: int = 20,
+        *,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str | Callable[..., float] = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        contamination: Any = "auto",
+        novelty: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.contamination = contamination
+        self.novelty = novelty
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Keep a copy of the rows, and score each against its neighbours.
+
+        Parameters
+        ----------
+        X, y
+            As for `NearestNeighbors.fit`.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X)
+
+    @_only_if(False, "fit_predict", "Set novelty=False to judge the training rows.")
+    def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
+        """Fit, and return -1 for each outlier among the rows and 1 for the rest.
+
+        Parameters
+        ----------
+        X, y
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        return np.where(self.fit(X).negative_outlier_factor_ < self.offset_, -1, 1)
+
+    @_only_if(True, "predict", _FOR_NEW_ROWS)
+    def predict(self, X: Any = None) -> np.ndarray:
+        """Return -1 for each outlier among new rows, and 1 for the rest.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_queries, n_features), default=None
+            The new rows. None means each training row, without itself.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+        """
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    @_only_if(True, "decision_function", _FOR_NEW_ROWS)
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return `score_samples` less `offset_`, which is negative for an outlier.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+        """
+        return self.score_samples(X) - self.offset_
+
+    @_only_if(True, "score_samples", _FOR_NEW_ROWS)
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Return minus the outlier factor of new rows: the lower, the more outlying.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+        """
+        corpus = self._fitted().corpus
+        if X is None:
+            return self.negative_outlier_factor_.copy()
+        found = self._nearest(corpus, self._queries(X), self.n_neighbors_)
+        return self._densities.scores(found, _density(found, self._densities.radii))
+
+    def _attributes(self, snapshot: Snapshot) -> dict[str, Any]:
+        corpus, asked = snapshot.corpus, self._k()
+        if asked > len(corpus):
+            warnings.warn(
+                f"X has only {len(corpus)} rows, so with n_neighbors={asked}, "
+                "n_neighbors will be set to (n_samples - 1).",
+                stacklevel=5,
+            )
+        k = max(1, min(asked, len(corpus) - 1))
+        found = self._nearest(corpus, None, k)
+        radii = _radii(corpus, found, thread_count(self.n_jobs))
+        fitted = _Densities(radii, _density(found, radii))
+        scores = fitted.scores(found, fitted.densities)
+        automatic = self.contamination == "auto"
+        offset = _AUTO_OFFSET if automatic else np.percentile(scores, 100 * self.contamination)
+        return super()._attributes(snapshot) | {
+            "n_neighbors_": k,
+            "negative_outlier_factor_": scores,
+            "offset_": offset,
+            "_densities": fitted,
+        }
