@@ -1,0 +1,145 @@
+"""Numbers as files spell them: decimal commas, thousands marks, symbols and gaps."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+GAPS = pa.array(["", "?"])
+# Among numbers these mean "no value". In a column of words they may be labels, and stay.
+_NUMERIC_GAPS = pa.array(["na", "n/a", "#n/a", "nan", "null", "none", "-", "."])
+_NO_TEXT = pa.scalar(None, pa.string())
+_SPACES = " \u00a0\u202f"
+_CURRENCIES = "$€£¥"
+
+
+class StrayCellError(ValueError):
+    """A column of numbers holds something else at ``position``."""
+
+    def __init__(self, position: int, text: str) -> None:
+        super().__init__(f"{text[:40]!r} is not a finite number")
+        self.position = position
+
+
+def without(cells: pa.Array, gaps: pa.Array) -> pa.Array:
+    """Blank the cells where ``gaps`` is true."""
+    return pc.if_else(gaps, _NO_TEXT, cells) if gaps.true_count else cells
+
+
+def spelled_as_numbers(cells: pa.Array, decimal: str) -> pa.Array:
+    """Tell which cells are numbers as people write them, given the decimal mark."""
+    groups = f"[{_thousands_marks(decimal)}]"
+    whole = rf"(\d+|[1-9]\d{{0,2}}({groups}\d{{3}})+)"
+    number = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
+    money = f"[{_CURRENCIES}]"
+    pattern = f"^[-+\u2212]?({money}[{_SPACES}]?)?{number}([{_SPACES}]?({money}|%))?$"
+    return pc.match_substring_regex(cells, pattern)
+
+
+def read_numbers(cells: pa.Array, decimal: str = ".") -> np.ndarray:
+    """Read stripped text as float64, with NaN for gaps, or raise `StrayCellError`."""
+    numbers = _plain_numbers(cells, decimal)
+    if numbers is None:
+        distinct = cells.dictionary_encode()
+        numbers = _dressed_numbers(distinct.dictionary, decimal).take(distinct.indices)
+    values = numbers.to_numpy(zero_copy_only=False, writable=True)
+    if (strays := np.flatnonzero(np.isinf(values))).size:
+        raise StrayCellError(int(strays[0]), cells[strays[0]].as_py())
+    return values
+
+
+def infer_numbers(cells: pa.Array, decimal: str = ".") -> np.ndarray | None:
+    """Read stripped text as numbers if that is what the column holds, or return None.
+
+    A column that is numbers but for a few cells raises `StrayCellError`: read as categories, it
+    would spoil a model without a sign.
+    """
+    if _plain_numbers(cells, decimal) is None and not _mostly_numbers(cells, decimal):
+        return None
+    try:
+        values = read_numbers(cells, decimal)
+    except StrayCellError:
+        if _holds_codes(cells):
+            return None
+        raise
+    if np.any(values != np.rint(values), where=~np.isnan(values)):
+        return values
+    if _holds_codes(cells):
+        return None
+    fits_integers = np.all(np.abs(values) < 2**53) and not holds(cells, decimal)
+    return values.astype(np.int64) if fits_integers else values
+
+
+def holds(cells: pa.Array, character: str) -> bool:
+    """Tell whether any cell holds an ASCII character, by one pass over the column's bytes."""
+    _, offsets, text = cells.buffers()
+    if not len(cells) or not text:
+        return False
+    start, stop = np.frombuffer(offsets, np.int32)[[cells.offset, cells.offset + len(cells)]]
+    return bool((np.frombuffer(text, np.uint8)[start:stop] == ord(character)).any())
+
+
+def _thousands_marks(decimal: str) -> str:
+    return ("," if decimal == "." else ".") + "'" + _SPACES
+
+
+def _numeric_gaps(cells: pa.Array) -> pa.Array:
+    return pc.is_in(pc.ascii_lower(cells), _NUMERIC_GAPS)
+
+
+def _plain_numbers(cells: pa.Array, decimal: str) -> pa.Array | None:
+    """Convert a column of bare numbers and gaps, the usual case, with no regular expression."""
+    if decimal == ",":
+        if holds(cells, "."):
+            return None
+        cells = pc.replace_substring(cells, ",", ".")
+    try:
+        # Arrow spends long on each cell that it cannot cast, so let a few cells fail first.
+        head = cells[:64]
+        without(head, _numeric_gaps(head)).cast(pa.float64())
+        if any(holds(cells, letter) for letter in "Nn") or "-" in head.to_pylist():
+            cells = without(cells, _numeric_gaps(cells))
+        return cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+
+
+def _dressed_numbers(cells: pa.Array, decimal: str) -> pa.Array:
+    """Convert numbers with thousands marks or symbols. Words become infinity."""
+    symbols = f"[{_thousands_marks(decimal)}{_CURRENCIES}]"
+    bare = pc.replace_substring_regex(cells, symbols, "")
+    for written, meant in ((",", "."), ("\u2212", "-"), ("%", "e-2")):
+        bare = pc.replace_substring(bare, written, meant)
+    readable = pc.and_(
+        spelled_as_numbers(cells, decimal),
+        pc.invert(pc.match_substring_regex(cells, "[eE].*%")),
+    )
+    return without(pc.if_else(readable, bare, "inf"), _numeric_gaps(cells)).cast(pa.float64())
+
+
+def _mostly_numbers(cells: pa.Array, decimal: str) -> bool:
+    """Tell measurements with some words among them from categories with some numbers."""
+    distinct, counts = pc.value_counts(cells.drop_null()).flatten()
+    kept = pc.invert(_numeric_gaps(distinct))
+    distinct, counts = distinct.filter(kept), counts.filter(kept).to_numpy()
+    is_number = spelled_as_numbers(distinct, decimal).to_numpy(zero_copy_only=False)
+    numbers, words = counts[is_number].sum(), counts[~is_number].sum()
+    if not numbers:
+        return False
+    few_words = words <= max(1, numbers // 20)
+    few_spellings = is_number.sum() > 10 * (~is_number).sum()
+    # "(12.5)", "12.5-", "<0.1" and "1,5" beside "1.5" are numbers that we will not guess at.
+    nearly = pc.match_substring_regex(distinct.filter(~is_number), r"^[(<>~]? ?-?[\d.,]+[-)*]?$")
+    return bool(few_words or few_spellings or (nearly.false_count == 0 and is_number.sum() > 10))
+
+
+def _holds_codes(cells: pa.Array) -> bool:
+    """Tell whether reading the cells as numbers would lose digits: 007, or a 20-digit ID."""
+    padded = cells.filter(
+        pc.or_(
+            pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1)),
+            pc.greater(pc.binary_length(cells), 15),
+        )
+    )
+    return bool(pc.ascii_is_decimal(padded).true_count)

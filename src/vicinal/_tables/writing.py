@@ -1,0 +1,87 @@
+"""Write files whole or not at all, and CSV that a spreadsheet will not run."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vicinal._tables.notation import holds, spelled_as_numbers
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """Open a file that takes the place of ``path`` only once it is complete."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        with open(path, "wb") as stream:  # a pipe or a device cannot be replaced
+            yield stream
+        return
+    target = Path(path).resolve()
+    draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        with open(draft, "xb") as stream:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        if error.filename == str(draft):
+            error.filename = os.fspath(path)
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_csv(table: pa.Table, stream: IO[bytes], *, header: bool) -> None:
+    """Append rows as UTF-8 CSV, with quotation marks only where a cell needs them."""
+    if header:
+        names = _as_cells(pa.array(table.column_names, pa.string()))
+        stream.write((",".join(names.to_pylist()) + "\n").encode())
+    for batch in table.to_batches(max_chunksize=1 << 16):
+        lines = pc.binary_join_element_wise(*map(_as_cells, batch.columns), ",")
+        if len(lines):
+            joined = pc.binary_join(
+                pa.ListArray.from_arrays(np.array([0, len(lines)]), lines), "\n"
+            )
+            stream.write(joined[0].as_buffer())
+            stream.write(b"\n")
+
+
+def _as_cells(column: pa.Array) -> pa.Array:
+    if pa.types.is_nested(column.type):
+        column = pa.array([None if cell is None else str(cell) for cell in column.to_pylist()])
+    text = column.cast(pa.string()).fill_null("")
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        return text
+    return _quoted(_defused(text))
+
+
+def _defused(text: pa.Array) -> pa.Array:
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
+    if not any(holds(text, sign) for sign in "=+-@\t\r"):
+        return text
+    formulas = pc.match_substring_regex(text, r"^(?s:\s*([=@]|[-+].)|[\t\r])")
+    if not formulas.true_count:
+        return text
+    numbers = pc.or_(spelled_as_numbers(text, "."), spelled_as_numbers(text, ","))
+    marked = pc.binary_join_element_wise("'", text, "")
+    return pc.if_else(pc.and_not(formulas, numbers), marked, text)
+
+
+def _quoted(text: pa.Array) -> pa.Array:
+    # A spreadsheet may also split at semicolons and tabs, and find a formula after one.
+    special = ',;"\t\r\n'
+    if not any(holds(text, character) for character in special):
+        return text
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(text, f"[{special}]"), quoted, text)
