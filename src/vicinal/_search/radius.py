@@ -1,0 +1,95 @@
+"""Radius searches, whose size is not known beforehand.
+
+Engines fill a fixed number of places for each query and report how many they needed. A sample of
+the queries sets that width, and the few that overflow it are asked again.
+"""
+
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vicinal._search.results import Within, offsets_of
+
+_SAMPLE = 128
+_FIRST_WIDTH = 64
+_PLACES_PER_BLOCK = 2**21
+_BYTES_PER_NEIGHBOUR = 16
+# A result is held twice while its blocks are joined, and its user needs room to work.
+_SHARE_OF_MEMORY = 1 / 3
+
+
+def gather(engine: Any, queries: Any, radii: np.ndarray, threads: int, held: int) -> Within:
+    """List the rows within each radius, given that `held` neighbours are in memory already."""
+    n_queries = len(radii)
+    width = _FIRST_WIDTH
+    if n_queries > 4 * _SAMPLE:
+        sample = np.random.default_rng(0).choice(n_queries, _SAMPLE, replace=False)
+        counts = np.sort(engine.within(queries[sample], radii[sample], 0, threads)[0])
+        # One freak among the sampled queries must not speak for all the others.
+        _check_fits(held + int(counts[:-1].mean() * n_queries))
+        width = int(1.25 * counts[-_SAMPLE // 16]) + 4
+    counts, distances, rows = _in_blocks(engine, queries, radii, width, threads, held)
+    return Within(offsets_of(counts), distances, rows)
+
+
+def _in_blocks(
+    engine: Any, queries: Any, radii: np.ndarray, width: int, threads: int, held: int
+) -> tuple[np.ndarray, ...]:
+    step = max(threads, _PLACES_PER_BLOCK // width)
+    parts = []
+    for start in range(0, len(radii), step):
+        block, reach = queries[start : start + step], radii[start : start + step]
+        counts, distances, rows = engine.within(block, reach, width, threads)
+        needed = held + int(counts.sum())
+        _check_fits(needed)
+        fits = counts <= width
+        filled = np.arange(width) < (counts * fits)[:, None]
+        distances, rows = distances[filled], rows[filled]
+        if not fits.all():
+            # Twice the median settles most of the rest, and pads none by more than it must.
+            wider = int(min(2 * np.median(counts[~fits]), counts.max()))
+            _, more_distances, more_rows = _in_blocks(
+                engine, block[~fits], reach[~fits], wider, threads, held
+            )
+            early = np.repeat(fits, counts)
+            distances = _interleave(early, distances, more_distances)
+            rows = _interleave(early, rows, more_rows)
+        parts.append((counts, distances, rows))
+        held = needed
+    if len(parts) == 1:
+        return parts[0]
+    return tuple(np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+
+
+def _interleave(from_first: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    both = np.empty(len(from_first), dtype=first.dtype)
+    both[from_first] = first
+    both[~from_first] = second
+    return both
+
+
+def _check_fits(n_neighbours: int) -> None:
+    size = n_neighbours * _BYTES_PER_NEIGHBOUR
+    if size > _SHARE_OF_MEMORY * memory_limit():
+        raise MemoryError(
+            f"This radius search would return about {n_neighbours:,} neighbours "
+            f"({size / 1e9:,.1f} GB), too many for {memory_limit() / 1e9:,.1f} GB of memory. "
+            "Use a smaller radius, pass fewer queries at a time, ask for the k nearest, or only "
+            "count them with KDTree.query_radius(count_only=True)."
+        )
+
+
+@cache
+def memory_limit() -> float:
+    """Give the bytes that the machine, or its container, has; infinite where it does not say."""
+    limits = [np.inf]
+    if hasattr(os, "sysconf"):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits)

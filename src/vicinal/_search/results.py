@@ -1,0 +1,83 @@
+"""What a search returns, and how the results of separate searches are joined.
+
+Neighbours are always ordered by distance, then by row number.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Nearest(NamedTuple):
+    """Each query's nearest rows, as two arrays of shape (queries, k).
+
+    A place that no row fills holds an infinite distance and row -1.
+    """
+
+    distances: np.ndarray
+    rows: np.ndarray
+
+
+class Within(NamedTuple):
+    """The rows within each query's radius; query ``i`` owns ``offsets[i]:offsets[i + 1]``."""
+
+    offsets: np.ndarray
+    distances: np.ndarray
+    rows: np.ndarray
+
+
+def merge(parts: Sequence[Nearest], k: int) -> Nearest:
+    """Keep the k nearest of several searches for the same queries, rows numbered alike."""
+    distances = np.concatenate([part.distances for part in parts], axis=1)
+    rows = np.concatenate([part.rows for part in parts], axis=1)
+    # Read as unsigned, the -1 of an unfilled place sorts after every row.
+    order = np.lexsort((rows.astype(np.uint64), distances))[:, :k]
+    query = np.arange(len(rows))[:, None]
+    return Nearest(distances[query, order], rows[query, order])
+
+
+def merge_within(parts: Sequence[Within]) -> Within:
+    """Join radius searches for the same queries over consecutive ranges of rows."""
+    if len(parts) == 1:
+        return parts[0]
+    query = np.concatenate([owners(part.offsets) for part in parts])
+    distances = np.concatenate([part.distances for part in parts])
+    rows = np.concatenate([part.rows for part in parts])
+    order = np.lexsort((distances, query))
+    offsets = np.sum([part.offsets for part in parts], axis=0)
+    return Within(offsets, distances[order], rows[order])
+
+
+def without_self(found: Nearest) -> Nearest:
+    """Drop row ``i`` from query ``i``, or the farthest row where duplicates crowded it out."""
+    n_queries, width = found.rows.shape
+    keep = found.rows != np.arange(n_queries)[:, None]
+    keep[keep.all(axis=1), -1] = False
+    shape = (n_queries, width - 1)
+    return Nearest(found.distances[keep].reshape(shape), found.rows[keep].reshape(shape))
+
+
+def without_self_within(found: Within) -> Within:
+    """Drop row ``i`` from the rows within query ``i``'s radius."""
+    keep = found.rows != owners(found.offsets)
+    dropped = np.searchsorted(np.flatnonzero(~keep), found.offsets)
+    return Within(found.offsets - dropped, found.distances[keep], found.rows[keep])
+
+
+def unfilled(n_queries: int, width: int) -> Nearest:
+    """Make a result that holds no rows yet."""
+    shape = (n_queries, width)
+    return Nearest(np.full(shape, np.inf), np.full(shape, -1, dtype=np.int64))
+
+
+def owners(offsets: np.ndarray) -> np.ndarray:
+    """Give the query that each entry of a flat result belongs to."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def offsets_of(counts: np.ndarray) -> np.ndarray:
+    """Give where each query's entries start in a flat result, and where the last one's end."""
+    offsets = np.zeros(len(counts) + 1, dtype=np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
