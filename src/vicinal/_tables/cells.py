@@ -1,168 +1,162 @@
-"""What the text in a cell means: a column's name, a gap, or a number."""
+"""Reading a table's cells: names, gaps, and text as numbers, dates or truth values.
+
+`tidy` brings any column to one of three forms (numbers, naive UTC times, or categorical text),
+so that the rest of the package meets no other dtype and parses each distinct text only once.
+"""
 
 from __future__ import annotations
 
 import difflib
-import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import pandas as pd
+from numpy.typing import NDArray
 
-GAPS = pa.array(["", "?"])
-# Among numbers these mean "no value". In a column of words they may be labels, and stay.
-_NUMERIC_GAPS = pa.array(["na", "n/a", "#n/a", "nan", "null", "none", "-", "."])
-_NO_TEXT = pa.scalar(None, pa.string())
-_SPACES = " \u00a0\u202f"
-_CURRENCIES = "$€£¥"
+GAPS = ("", "?")
+"""Text that is a gap in any column."""
 
+GAP_WORDS = ("na", "n/a", "#n/a", "nan", "nat", "null", "none", "-")
+"""Text that is a gap among numbers, dates or truth values, but a label among labels."""
 
-class StrayCellError(ValueError):
-    """A column of numbers holds something else at ``position``."""
+TRUTH_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
-    def __init__(self, position: int, text: str) -> None:
-        super().__init__(f"{text[:40]!r} is not a finite number")
-        self.position = position
+_LARGEST_NUMBER = 1e150  # Squares of differences stay finite.
+_ISO_DATE = r"\d{4}[-/]\d{1,2}[-/]\d{1,2}"
 
 
-def name_key(name: object) -> str:
-    """Return what two spellings of one name share: no letter case, no surrounding spaces."""
-    return unicodedata.normalize("NFKC", str(name)).strip().casefold()
+class Reading(NamedTuple):
+    """A column as floats. A gap is NaN; so is a cell that made no sense, marked in `unread`."""
+
+    values: NDArray[np.float64]
+    unread: NDArray[np.bool_]
 
 
-def find_column(name: object, names: Iterable[object]) -> int:
-    """Return the position of ``name`` among ``names``, or raise with the closest spelling."""
-    spellings = [str(each) for each in names]
-    if str(name) in spellings:
-        return spellings.index(str(name))
-    keys = [name_key(each) for each in spellings]
-    if name_key(name) in keys:
-        return keys.index(name_key(name))
-    if close := difflib.get_close_matches(name_key(name), keys, n=1):
-        raise ValueError(f"no column {name!r}; did you mean {spellings[keys.index(close[0])]!r}?")
-    listed = ", ".join(map(repr, spellings[:12])) + (", ..." if len(spellings) > 12 else "")
-    raise ValueError(f"no column {name!r}; the columns are {listed}")
+def key(value: object) -> str:
+    """Return the form under which names and categories are compared."""
+    text = str(value).strip().casefold()
+    # A column of whole numbers turns to floats when it gains a gap; 3.0 is still category 3.
+    return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text
 
 
-def without(cells: pa.Array, gaps: pa.Array) -> pa.Array:
-    """Blank the cells where ``gaps`` is true."""
-    return pc.if_else(gaps, _NO_TEXT, cells) if gaps.true_count else cells
+def printable(text: object) -> str:
+    """Escape the characters that a terminal would act on."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
-def spelled_as_numbers(cells: pa.Array, decimal: str) -> pa.Array:
-    """Tell which cells are numbers as people write them, given the decimal mark."""
-    groups = f"[{_thousands_marks(decimal)}]"
-    whole = rf"(\d+|[1-9]\d{{0,2}}({groups}\d{{3}})+)"
-    number = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
-    money = f"[{_CURRENCIES}]"
-    pattern = f"^[-+\u2212]?({money}[{_SPACES}]?)?{number}([{_SPACES}]?({money}|%))?$"
-    return pc.match_substring_regex(cells, pattern)
+def find_column(name: object, names: Iterable[Any]) -> Any:
+    """Return the one of `names` that is `name`, whatever its case or surrounding spaces."""
+    names, wanted = list(names), key(name)
+    matches = [other for other in names if key(other) == wanted]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise ValueError(f"The columns {matches} have the same name: rename or drop one.")
+    by_key = {key(other): other for other in names}
+    close = difflib.get_close_matches(wanted, by_key, n=1)
+    hint = f" Did you mean {by_key[close[0]]!r}?" if close else ""
+    raise ValueError(f"The table has no column {name!r}.{hint}")
 
 
-def read_numbers(cells: pa.Array, decimal: str = ".") -> np.ndarray:
-    """Read stripped text as float64, with NaN for gaps, or raise `StrayCellError`."""
-    numbers = _plain_numbers(cells, decimal)
-    if numbers is None:
-        distinct = cells.dictionary_encode()
-        numbers = _dressed_numbers(distinct.dictionary, decimal).take(distinct.indices)
-    values = numbers.to_numpy(zero_copy_only=False, writable=True)
-    if (strays := np.flatnonzero(np.isinf(values))).size:
-        raise StrayCellError(int(strays[0]), cells[strays[0]].as_py())
-    return values
+def is_text(cells: pd.Series) -> bool:
+    """Tell whether a tidy column holds text."""
+    return isinstance(cells.dtype, pd.CategoricalDtype)
 
 
-def infer_numbers(cells: pa.Array, decimal: str = ".") -> np.ndarray | None:
-    """Read stripped text as numbers if that is what the column holds, or return None.
-
-    A column that is numbers but for a few cells raises `StrayCellError`: read as categories, it
-    would spoil a model without a sign.
-    """
-    if _plain_numbers(cells, decimal) is None and not _mostly_numbers(cells, decimal):
-        return None
-    try:
-        values = read_numbers(cells, decimal)
-    except StrayCellError:
-        if _holds_codes(cells):
-            return None
-        raise
-    if np.any(values != np.rint(values), where=~np.isnan(values)):
-        return values
-    if _holds_codes(cells):
-        return None
-    fits_integers = np.all(np.abs(values) < 2**53) and not holds(cells, decimal)
-    return values.astype(np.int64) if fits_integers else values
+def tidy(cells: pd.Series) -> pd.Series:
+    """Return a column as NumPy numbers, naive UTC times, or categorical text."""
+    cells = cells.reset_index(drop=True).infer_objects()
+    kind = cells.dtype.kind
+    if kind == "c":
+        raise ValueError(f"Complex data not supported: column {cells.name!r}.")
+    if kind == "m":
+        return cells.dt.total_seconds().astype(np.float64)
+    if kind == "M":
+        return pd.to_datetime(cells, utc=True).dt.tz_localize(None).astype("datetime64[us]")
+    if kind in "iuf":
+        numbers = cells.to_numpy(np.float64, na_value=np.nan) if cells.hasnans else cells.to_numpy()
+        return pd.Series(numbers, name=cells.name)
+    return as_text(cells)
 
 
-def holds(cells: pa.Array, character: str) -> bool:
-    """Tell whether any cell holds an ASCII character, by one pass over the column's bytes."""
-    _, offsets, text = cells.buffers()
-    if not len(cells) or not text:
-        return False
-    start, stop = np.frombuffer(offsets, np.int32)[[cells.offset, cells.offset + len(cells)]]
-    return bool((np.frombuffer(text, np.uint8)[start:stop] == ord(character)).any())
+def as_text(cells: pd.Series) -> pd.Series:
+    """Return a column as categorical text, keeping the order of ordered categories."""
+    ordered = is_text(cells) and bool(cells.cat.ordered)
+    if ordered:
+        codes, distinct = cells.cat.codes.to_numpy(), cells.cat.categories
+    else:
+        try:
+            codes, distinct = pd.factorize(cells)
+        except (TypeError, NotImplementedError) as error:
+            raise TypeError(
+                f"Column {cells.name!r} holds lists or the like, but a cell argument must be a "
+                "string, a date or a number. Leave it out with `ignore`."
+            ) from error
+    merged, texts = pd.factorize(np.array([str(v) for v in distinct.tolist()], dtype=object))
+    text = pd.Categorical.from_codes(np.append(merged, -1)[codes], pd.Index(texts), ordered)
+    return pd.Series(text, name=cells.name)
 
 
-def _thousands_marks(decimal: str) -> str:
-    return ("," if decimal == "." else ".") + "'" + _SPACES
+def keys_of(text: pd.Series) -> pd.Series:
+    """Return the key of each distinct text."""
+    return pd.Series([key(value) for value in text.cat.categories.tolist()], dtype=object)
 
 
-def _numeric_gaps(cells: pa.Array) -> pa.Array:
-    return pc.is_in(pc.ascii_lower(cells), _NUMERIC_GAPS)
+def count_keys(text: pd.Series) -> pd.Series:
+    """Count the cells under each key, gaps aside: commonest first, then alphabetically."""
+    counts = pd.Series(text.value_counts(sort=False).to_numpy()).groupby(keys_of(text)).sum()
+    counts = counts[(counts > 0) & ~counts.index.isin(GAPS)]
+    return counts.sort_values(ascending=False, kind="stable")
 
 
-def _plain_numbers(cells: pa.Array, decimal: str) -> pa.Array | None:
-    """Convert a column of bare numbers and gaps, the usual case, with no regular expression."""
-    if decimal == ",":
-        if holds(cells, "."):
-            return None
-        cells = pc.replace_substring(cells, ",", ".")
-    try:
-        # Arrow spends long on each cell that it cannot cast, so let a few cells fail first.
-        head = cells[:64]
-        without(head, _numeric_gaps(head)).cast(pa.float64())
-        if any(holds(cells, letter) for letter in "Nn") or "-" in head.to_pylist():
-            cells = without(cells, _numeric_gaps(cells))
-        return cells.cast(pa.float64())
-    except pa.ArrowInvalid:
-        return None
+def as_numbers(cells: pd.Series) -> Reading:
+    """Read a tidy column as numbers."""
+    if cells.dtype.kind in "iuf":
+        values = cells.to_numpy(np.float64)
+        reading = Reading(values, np.zeros(len(values), dtype=bool))
+    else:
+        reading = _parse(cells, lambda keys: pd.to_numeric(keys, errors="coerce"), GAP_WORDS)
+    huge = np.abs(reading.values) > _LARGEST_NUMBER
+    return Reading(np.where(huge, np.nan, reading.values), reading.unread | huge)
 
 
-def _dressed_numbers(cells: pa.Array, decimal: str) -> pa.Array:
-    """Convert numbers with thousands marks or symbols. Words become infinity."""
-    symbols = f"[{_thousands_marks(decimal)}{_CURRENCIES}]"
-    bare = pc.replace_substring_regex(cells, symbols, "")
-    for written, meant in ((",", "."), ("\u2212", "-"), ("%", "e-2")):
-        bare = pc.replace_substring(bare, written, meant)
-    readable = pc.and_(
-        spelled_as_numbers(cells, decimal),
-        pc.invert(pc.match_substring_regex(cells, "[eE].*%")),
+def as_days(cells: pd.Series) -> Reading:
+    """Read a tidy column of times, or of year-first dates as text, as days since 1970."""
+    if cells.dtype.kind == "M":
+        return Reading(_days(cells).to_numpy(np.float64), np.zeros(len(cells), dtype=bool))
+
+    def parse(keys: pd.Series) -> pd.Series:
+        dates = keys.where(keys.str.match(_ISO_DATE), "").str.upper()
+        times = pd.to_datetime(dates, format="ISO8601", errors="coerce", utc=True)
+        return _days(times.dt.tz_localize(None))
+
+    return _parse(cells, parse, GAP_WORDS)
+
+
+def _days(times: pd.Series) -> pd.Series:
+    return (times.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+
+
+def as_truths(cells: pd.Series) -> Reading:
+    """Read a tidy column as 1 for true and 0 for false."""
+    return _parse(cells, lambda keys: keys.map({**TRUTH_WORDS, "1": 1.0, "0": 0.0}), GAP_WORDS)
+
+
+def as_positions(cells: pd.Series, levels: Sequence[str]) -> Reading:
+    """Read a tidy column as positions among the keys `levels`."""
+    known = pd.Index(levels, dtype=object)
+    return _parse(
+        cells, lambda keys: pd.Series(known.get_indexer(pd.Index(keys))).replace(-1, np.nan), ()
     )
-    return without(pc.if_else(readable, bare, "inf"), _numeric_gaps(cells)).cast(pa.float64())
 
 
-def _mostly_numbers(cells: pa.Array, decimal: str) -> bool:
-    """Tell measurements with some words among them from categories with some numbers."""
-    distinct, counts = pc.value_counts(cells.drop_null()).flatten()
-    kept = pc.invert(_numeric_gaps(distinct))
-    distinct, counts = distinct.filter(kept), counts.filter(kept).to_numpy()
-    is_number = spelled_as_numbers(distinct, decimal).to_numpy(zero_copy_only=False)
-    numbers, words = counts[is_number].sum(), counts[~is_number].sum()
-    if not numbers:
-        return False
-    few_words = words <= max(1, numbers // 20)
-    few_spellings = is_number.sum() > 10 * (~is_number).sum()
-    # "(12.5)", "12.5-", "<0.1" and "1,5" beside "1.5" are numbers that we will not guess at.
-    nearly = pc.match_substring_regex(distinct.filter(~is_number), r"^[(<>~]? ?-?[\d.,]+[-)*]?$")
-    return bool(few_words or few_spellings or (nearly.false_count == 0 and is_number.sum() > 10))
-
-
-def _holds_codes(cells: pa.Array) -> bool:
-    """Tell whether reading the cells as numbers would lose digits: 007, or a 20-digit ID."""
-    padded = cells.filter(
-        pc.or_(
-            pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1)),
-            pc.greater(pc.binary_length(cells), 15),
-        )
-    )
-    return bool(pc.ascii_is_decimal(padded).true_count)
+def _parse(
+    cells: pd.Series, parse: Callable[[pd.Series], pd.Series], gap_words: tuple[str, ...]
+) -> Reading:
+    text = cells if is_text(cells) else as_text(cells)
+    keys = keys_of(text)
+    values = parse(keys).to_numpy(np.float64, na_value=np.nan)
+    unread = np.isnan(values) & ~keys.isin(GAPS + gap_words).to_numpy()
+    codes = text.cat.codes.to_numpy()  # -1, a gap, takes the appended item.
+    return Reading(np.append(values, np.nan)[codes], np.append(unread, False)[codes])

@@ -1,0 +1,312 @@
+"""What the table classifier and the table regressor share."""
+
+from __future__ import annotations
+
+import warnings
+from abc import ABC, abstractmethod
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted
+
+from vicinal._estimators.validation import check_targets
+from vicinal._tables.cells import Reading, find_column, key, tidy
+from vicinal._tables.columns import Column, Floats
+from vicinal._tables.encoder import Encoder
+from vicinal._tables.inference import infer
+from vicinal._tables.inputs import Answers, as_frame, as_series, is_frame
+from vicinal._tables.learned import Learned
+from vicinal._tables.summary import Summary
+from vicinal._tables.tasks import Task
+
+
+class TableModel(BaseEstimator, ABC):
+    """Reads a table, tunes a k-NN estimator on it, and answers in the table's own terms."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
+        "ignore": [str, "array-like", None],
+        "n_jobs": [Integral, None],
+    }
+
+    def __init__(
+        self, n_neighbors: int | None = None, *, ignore: Any = None, n_jobs: int | None = None
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.ignore = ignore
+        self.n_jobs = n_jobs
+
+    @abstractmethod
+    def _task(self, y: np.ndarray) -> Task: ...
+
+    @abstractmethod
+    def _read_target(self, y: pd.Series) -> Answers: ...
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Read the table, then choose the column weights, k and the votes.
+
+        Parameters
+        ----------
+        X : pandas or Polars DataFrame, or 2-D array
+            The training table, as it is.
+        y : array-like of shape (n_rows,), or str
+            The targets, or the name of the column of `X` that holds them. Rows with a gap there
+            are dropped.
+
+        Returns
+        -------
+        self
+        """
+        self._validate_params()
+        frame = as_frame(X)
+        _check_names(frame.columns)
+        frame, target = self._split(frame, y)
+        known, answers = self._read_target(target)
+        if len(answers) < max(2, self.n_neighbors or 0):
+            raise ValueError(
+                f"At least {max(2, self.n_neighbors or 0)} rows with a target are needed, "
+                f"but n_samples={len(answers)}."
+            )
+        task = self._task(answers)
+
+        notes = self._excluded(frame, target)
+        kept = {name: tidy(frame[name][known]) for name in frame.columns if name not in notes}
+        table = pd.DataFrame(kept)
+        encoder = Encoder.unweighted(_infer_columns(table, notes))
+        choice, score = task.learn(encoder, encoder.read(table), answers)
+        return self._adopt(
+            Learned(
+                names=frame.columns.tolist(),
+                named=is_frame(X),
+                notes=notes,
+                table=table.set_axis(np.flatnonzero(known)),
+                target="y" if target.name is None else str(target.name),
+                y=answers.copy(),
+                n_dropped=len(known) - len(answers),
+                choice=choice,
+                score=score,
+            )
+        )
+
+    def _split(self, frame: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, pd.Series]:
+        if isinstance(y, str):
+            name = find_column(y, frame.columns)
+            return frame.drop(columns=name), as_series(frame[name])
+        target = None if y is None else as_series(y)
+        check_targets(None if target is None else np.zeros(len(target)), len(frame), self)
+        assert target is not None
+        return frame, target
+
+    def _excluded(self, frame: pd.DataFrame, target: pd.Series) -> dict[str, str]:
+        """Return the columns that must not be looked at, with the reason."""
+        notes = {find_column(name, frame.columns): "ignored" for name in self._ignored()}
+        for name in frame.columns:
+            if key(name) == key(target.name) and as_series(frame[name]).equals(target):
+                notes[name] = "the target"
+        return notes
+
+    def _ignored(self) -> list[str]:
+        return [] if self.ignore is None else [str(name) for name in np.ravel(self.ignore)]
+
+    def _adopt(self, learned: Learned) -> Self:
+        """Fit the inner estimator, and only then replace what the model knew, in one step."""
+        encoder, n_neighbors, weights, _ = learned.choice
+        estimator = self._task(learned.y).estimator(n_neighbors, weights)
+        estimator.fit(encoder.points(encoder.read(learned.table)), learned.y)
+        vars(self).update(_learned=learned, estimator_=estimator)
+        return self
+
+    _learned: Learned
+    estimator_: Any
+
+    @property
+    def _state(self) -> Learned:
+        check_is_fitted(self)
+        return self._learned
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns that `fit` was given, the target aside."""
+        return len(self._state.names)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The names of those columns, where they had any."""
+        if not self._state.named:
+            raise AttributeError("The model was fitted on an array, which has no column names.")
+        return np.array(self._state.names, dtype=object)
+
+    @property
+    def target_name_(self) -> str:
+        """The target's name, or "y"."""
+        return self._state.target
+
+    @property
+    def columns_(self) -> list[str]:
+        """The columns that a new table must have."""
+        return list(self.column_weights_)
+
+    @property
+    def column_weights_(self) -> dict[str, float]:
+        """The weight of each of those columns, where the heaviest has 1."""
+        return self._state.choice.encoder.column_weights
+
+    @property
+    def cv_results_(self) -> dict[str, Any]:
+        """The leave-one-out score of each k and kind of vote, under `GridSearchCV`'s keys."""
+        tuning = self._state.choice.tuning
+        tried = zip(tuning["param_n_neighbors"], tuning["param_weights"], strict=True)
+        params = [{"n_neighbors": k, "weights": weights} for k, weights in tried]
+        return {"params": params} | {name: np.array(values) for name, values in tuning.items()}
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the prediction for each row of `X`, whose columns are matched by name."""
+        points = self._encode(X)
+        return self.estimator_.predict(points)
+
+    def unusualness(self, X: Any) -> np.ndarray:
+        """Return the share of training rows that lie closer to their neighbours than each row."""
+        points = self._encode(X)
+        return self.estimator_.unusualness(points)
+
+    def flags(self, X: Any) -> np.ndarray:
+        """Return what makes each row's answer doubtful, by column; "" where nothing does.
+
+        A row is flagged for an unseen category, a cell that cannot be read, a value far out of
+        the training range, or gaps in most of its columns or in most of their weight.
+        """
+        return self._state.choice.encoder.flags(self._read(X))
+
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Return the training rows behind each prediction, as they were given.
+
+        Returns
+        -------
+        DataFrame
+            A row for each query and neighbour: ``query`` and ``row`` (positions in `X` and in the
+            training table), ``label``, ``distance``, ``vote``, the neighbour's own columns, and
+            ``share_<column>``, each column's share of the squared distance. A column whose name
+            is taken gains a trailing underscore.
+        """
+        points, learned = self._encode(X), self._state
+        found = self.estimator_.explain(points)
+        neighbours = learned.table.take(found["neighbor"])
+        head = found[["query", "label", "distance", "vote"]].reset_index(drop=True)
+        head.insert(1, "row", neighbours.index.to_numpy())
+
+        by_coordinate = found.filter(regex="^share_").to_numpy()
+        owners = learned.choice.encoder.coordinate_owners
+        shares = {
+            f"share_{name}": by_coordinate[:, owners == number].sum(axis=1)
+            for number, name in enumerate(self.columns_)
+        }
+        taken = {*head.columns, *shares}
+        cells = neighbours.rename(columns=lambda name: f"{name}_" if name in taken else name)
+        return pd.concat([head, cells.reset_index(drop=True), pd.DataFrame(shares)], axis=1)
+
+    def summary(self) -> Summary:
+        """Return how each column was read, what was chosen, and a score on held-out rows."""
+        learned = self._state
+        encoder, n_neighbors, votes, _ = learned.choice
+        kinds = {column.name: column.kind for column in encoder.columns}
+        weights = encoder.column_weights
+        columns = pd.DataFrame(
+            [
+                (name, kinds.get(name, "left out"), weights.get(name, 0.0), learned.notes[name])
+                for name in learned.names
+            ],
+            columns=["column", "read_as", "weight", "note"],
+        )
+        return Summary(
+            target=learned.target,
+            n_rows=len(learned.y),
+            n_dropped=learned.n_dropped,
+            n_neighbors=n_neighbors,
+            weights=votes,
+            columns=columns.set_index("column"),
+            **learned.score._asdict(),
+        )
+
+    def _read(self, X: Any) -> list[Reading]:
+        learned, frame = self._state, as_frame(X)
+        if not (is_frame(X) and learned.named):
+            if frame.shape[1] != len(learned.names):
+                raise ValueError(
+                    f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
+                    f"{len(learned.names)} features as input."
+                )
+            frame = frame.set_axis(learned.names, axis="columns")
+        if len(frame) == 0:
+            raise ValueError("The table has no rows.")
+        return learned.choice.encoder.read(frame)
+
+    def _encode(self, X: Any) -> Floats:
+        return self._state.choice.encoder.points(self._read(X))
+
+    def _assessment(self, X: Any, answer: Any) -> pd.DataFrame:
+        """Put the columns that ``answer(points)`` returns beside the unusualness and the flags."""
+        encoder, readings = self._state.choice.encoder, self._read(X)
+        points = encoder.points(readings)
+        main, extra = answer(points)
+        doubts = {
+            "unusualness": self.estimator_.unusualness(points),
+            "flags": encoder.flags(readings),
+        }
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(main | doubts | extra, index=index)
+
+    def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, Any]:
+        """Return the truth, the prediction and the weight of each row that has a target."""
+        predicted = self.predict(X)
+        known, truth = self.truth(self._split(as_frame(X), y)[1])
+        weight = None if sample_weight is None else np.asarray(sample_weight)[known]
+        return truth, predicted[known], weight
+
+    @abstractmethod
+    def truth(self, y: Any) -> Answers:
+        """Return which rows of `y` hold a target, and those targets as the model writes them."""
+
+    def _to_state(self) -> dict[str, Any]:
+        parameters = self.get_params() | {"ignore": self._ignored() or None}
+        if isinstance(parameters.get("class_weight"), dict):  # Its keys need not be strings.
+            parameters["class_weight"] = [list(item) for item in parameters["class_weight"].items()]
+        return {"parameters": parameters, "learned": self._state.to_state()}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        parameters = dict(state["parameters"])
+        if isinstance(parameters.get("class_weight"), list):
+            parameters["class_weight"] = dict(parameters["class_weight"])
+        model = cls(**parameters)
+        model._validate_params()
+        return model._adopt(Learned.from_state(state["learned"]))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+def _check_names(names: pd.Index) -> None:
+    for name in names[pd.Index([key(name) for name in names]).duplicated()]:
+        find_column(name, names)  # Raises, naming the columns that clash.
+
+
+def _infer_columns(table: pd.DataFrame, notes: dict[str, str]) -> list[Column]:
+    """Return the usable columns, and add a note on every column to `notes`."""
+    columns = []
+    for name in table.columns:
+        column, notes[name], warn = infer(table[name])
+        if warn:
+            warnings.warn(f"Column {name!r}: {notes[name]}.", stacklevel=3)
+        if column is not None:
+            columns.append(column)
+    if not columns:
+        reasons = ", ".join(f"{name!r}: {note}" for name, note in notes.items())
+        raise ValueError(f"No column is left to predict from ({reasons or 'the table has none'}).")
+    return columns

@@ -1,0 +1,79 @@
+"""What callers pass to a table model: the table, and its targets as labels or numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.utils.validation import check_array, column_or_1d
+
+from vicinal._tables.cells import GAPS, as_numbers, as_text, key, keys_of, tidy
+
+Answers = tuple[NDArray[np.bool_], np.ndarray]
+"""Which rows have a target, and the targets of those rows."""
+
+
+def is_frame(table: object) -> bool:
+    """Tell a pandas or Polars DataFrame from a plain array."""
+    return hasattr(table, "columns")
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    """Return `table` as a pandas DataFrame named by strings: x0, x1, ... for a plain array."""
+    if not is_frame(table):
+        array = check_array(table, dtype=None, ensure_all_finite=False)
+        return pd.DataFrame(array).add_prefix("x")
+    frame = table if isinstance(table, pd.DataFrame) else table.to_pandas()
+    return frame.set_axis([str(name) for name in frame.columns], axis="columns")
+
+
+def as_series(y: Any) -> pd.Series:
+    """Return a list, array, Series or one-column table as a pandas Series."""
+    if hasattr(y, "to_pandas"):
+        y = y.to_pandas()
+    if is_frame(y) and y.shape[1] == 1:
+        y = y.iloc[:, 0]
+    if isinstance(y, pd.Series | list) and np.ndim(y) == 1:
+        return pd.Series(y).reset_index(drop=True)
+    return pd.Series(column_or_1d(y, warn=True))
+
+
+def read_values(y: pd.Series) -> Answers:
+    """Read a regressor's targets."""
+    values, unread = as_numbers(tidy(y))
+    if unread.any():
+        row = int(unread.argmax())
+        raise ValueError(
+            f"A regressor needs finite numbers to predict, but row {row} of the target holds "
+            f"{str(y.iloc[row])[:40]!r}. Mend it, or use a classifier for labels."
+        )
+    known = ~np.isnan(values)
+    return known, values[known]
+
+
+def read_labels(y: pd.Series, classes: np.ndarray | None = None) -> Answers:
+    """Read a classifier's targets.
+
+    Spellings that differ only in case or surrounding spaces are one label. It is spelled as in
+    `classes` if it is among them, and otherwise in its commonest way.
+    """
+    known = y.notna().to_numpy()
+    if classes is None:
+        plain = np.asarray(y[known])
+        plain = pd.Series(plain).infer_objects().to_numpy() if plain.dtype == object else plain
+        if plain.dtype.kind in "biuf":
+            return known, plain
+        classes = np.array([])
+
+    text = as_text(y)
+    keys = keys_of(text)
+    commonest_last = np.argsort(-text.value_counts(sort=False).to_numpy(), kind="stable")[::-1]
+    spellings = dict(zip(keys[commonest_last], text.cat.categories[commonest_last], strict=True))
+    spellings |= {key(label): label for label in classes.tolist()}
+
+    codes = text.cat.codes.to_numpy()
+    known = ~np.append(keys.isin(GAPS), True)[codes]
+    labels = pd.Series([spellings[name] for name in keys], dtype=object)
+    return known, labels.take(codes[known]).infer_objects().to_numpy()

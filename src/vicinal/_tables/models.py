@@ -1,0 +1,208 @@
+"""k-NN models that take a table as it is."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils._param_validation import StrOptions
+
+from vicinal._estimators.targets import Labels
+from vicinal._tables.base import TableModel
+from vicinal._tables.cells import key
+from vicinal._tables.columns import Floats
+from vicinal._tables.inputs import Answers, as_series, read_labels, read_values
+from vicinal._tables.tasks import Classification, Regression
+
+
+class TableClassifier(ClassifierMixin, TableModel):
+    """Predict a label from a raw table, by its nearest rows.
+
+    Numbers, categories, booleans, dates and gaps are taken as they come. Identifiers, free text
+    and constant columns are left out. A weight for each column, k and the votes are chosen by
+    leave-one-out, and equal input gives an equal model.
+
+    Parameters
+    ----------
+    n_neighbors : int, optional
+        The number of neighbours, where it should not be chosen.
+    ignore : str or list of str, optional
+        Columns to leave out. The model does not store them.
+    class_weight : "balanced" or dict, optional
+        A factor on each class's votes. "balanced" gives rare classes an equal say.
+    n_jobs : int, optional
+        The number of threads: by default, every core. It never changes a result.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, spelled as in training.
+    columns_ : list of str
+        The columns that a new table must have.
+    column_weights_ : dict of str to float
+        Their weights, from 0 to 1.
+    estimator_ : KNeighborsClassifier
+        The model over the encoded rows.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from vicinal import TableClassifier
+    >>> fruit = pd.DataFrame(
+    ...     {
+    ...         "grams": [150, 170, None, 6, 8, 7],
+    ...         "skin": ["red", "green", "green", "red", "black", "red"],
+    ...         "kind": ["apple"] * 3 + ["cherry"] * 3,
+    ...     }
+    ... )
+    >>> model = TableClassifier().fit(fruit, "kind")
+    >>> new = pd.DataFrame({"Skin": ["RED", "blue"], "Grams": [160, 7]})
+    >>> model.predict(new).tolist()
+    ['apple', 'cherry']
+    >>> model.flags(new).tolist()
+    ['', 'skin: unseen category']
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **TableModel._parameter_constraints,
+        "class_weight": [StrOptions({"balanced"}), dict, None],
+    }
+
+    def __init__(
+        self,
+        n_neighbors: int | None = None,
+        *,
+        ignore: Any = None,
+        class_weight: str | dict[Any, float] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(n_neighbors, ignore=ignore, n_jobs=n_jobs)
+        self.class_weight = class_weight
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels, in ascending order."""
+        return self.estimator_.classes_
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return each class's share of the vote, as rows x `classes_`."""
+        points = self._encode(X)
+        return self.estimator_.predict_proba(points)
+
+    def predict_set(self, X: Any, confidence: float = 0.9) -> np.ndarray:
+        """Mark, as rows x `classes_`, sets that hold the true label about that often."""
+        points = self._encode(X)
+        return self.estimator_.predict_set(points, confidence)
+
+    def assess(self, X: Any, proba: bool = False) -> pd.DataFrame:
+        """Return each row's ``prediction``, ``confidence``, ``unusualness`` and ``flags``.
+
+        The confidence is the winning share of the vote. With `proba`, every class's share follows
+        as ``probability_<label>``.
+        """
+
+        def answer(points: Floats) -> tuple[dict[str, Any], dict[str, Any]]:
+            shares = self.estimator_.predict_proba(points)
+            labels, confidence = self.classes_[shares.argmax(axis=1)], shares.max(axis=1)
+            tied = np.count_nonzero(shares >= confidence[:, None] - 1e-9, axis=1) > 1
+            if tied.any():  # Only these need the search again, for the nearest of the tied.
+                labels[tied] = self.estimator_.predict(points[tied])
+            names = [f"probability_{label}" for label in self.classes_]
+            extra = dict(zip(names, shares.T, strict=True)) if proba else {}
+            return {"prediction": labels, "confidence": confidence}, extra
+
+        return self._assessment(X, answer)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy on the rows that have a label. `y` may name a column of `X`."""
+        truth, predicted, weight = self._scored(X, y, sample_weight)
+        return float(np.average(truth.astype(object) == predicted, weights=weight))
+
+    def truth(self, y: Any) -> Answers:
+        """Return which rows of `y` have a label, and those labels spelled as in `classes_`."""
+        return read_labels(as_series(y), self.classes_)
+
+    def _read_target(self, y: pd.Series) -> Answers:
+        known, labels = read_labels(y)
+        classes = Labels.of(labels).classes if len(labels) else labels
+        merged = set(y[known].unique().tolist()) - set(classes.tolist())
+        if merged:
+            example = min(map(str, merged))
+            warnings.warn(
+                f"Labels that differ only in case or spaces are one class, such as {example!r}.",
+                stacklevel=3,
+            )
+        return known, labels
+
+    def _task(self, y: np.ndarray) -> Classification:
+        class_weight = self.class_weight
+        if isinstance(class_weight, dict):
+            spelled = {key(label): label for label in pd.unique(y).tolist()}
+            class_weight = {spelled.get(key(k), k): factor for k, factor in class_weight.items()}
+        return Classification(self.n_neighbors, self.n_jobs, class_weight)
+
+
+class TableRegressor(RegressorMixin, TableModel):
+    """Predict a number from a raw table, by its nearest rows.
+
+    It reads and weights the columns as `TableClassifier` does, for the least absolute error.
+
+    Parameters
+    ----------
+    n_neighbors : int, optional
+        The number of neighbours, where it should not be chosen.
+    ignore : str or list of str, optional
+        Columns to leave out. The model does not store them.
+    n_jobs : int, optional
+        The number of threads: by default, every core. It never changes a result.
+
+    Attributes
+    ----------
+    columns_ : list of str
+        The columns that a new table must have.
+    column_weights_ : dict of str to float
+        Their weights, from 0 to 1.
+    estimator_ : KNeighborsRegressor
+        The model over the encoded rows.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from vicinal import TableRegressor
+    >>> flats = pd.DataFrame({"area": ["north", "south"] * 2, "rent": [900, 500, 1000, 600]})
+    >>> TableRegressor().fit(flats, "rent").predict(pd.DataFrame({"area": ["South"]}))
+    array([550.])
+    """
+
+    def predict_interval(self, X: Any, confidence: float = 0.9) -> np.ndarray:
+        """Return, as rows x (low, high), intervals that hold the truth about that often."""
+        points = self._encode(X)
+        return self.estimator_.predict_interval(points, confidence)
+
+    def assess(self, X: Any, confidence: float = 0.9) -> pd.DataFrame:
+        """Return each row's ``prediction``, ``low``, ``high``, ``unusualness`` and ``flags``."""
+
+        def answer(points: Floats) -> tuple[dict[str, Any], dict[str, Any]]:
+            low, high = self.estimator_.predict_interval(points, confidence).T
+            return {"prediction": self.estimator_.predict(points), "low": low, "high": high}, {}
+
+        return self._assessment(X, answer)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R² on the rows that have a target. `y` may name a column of `X`."""
+        truth, predicted, weight = self._scored(X, y, sample_weight)
+        return float(r2_score(truth, predicted, sample_weight=weight))
+
+    def truth(self, y: Any) -> Answers:
+        """Return which rows of `y` have a target, and those targets as numbers."""
+        return read_values(as_series(y))
+
+    def _read_target(self, y: pd.Series) -> Answers:
+        return read_values(y)
+
+    def _task(self, y: np.ndarray) -> Regression:
+        return Regression(self.n_neighbors, self.n_jobs)
