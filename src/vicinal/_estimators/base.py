@@ -18,7 +18,7 @@ from vicinal._estimators.snapshot import Snapshot
 from vicinal._estimators.validation import check_row_numbers, check_rows, check_targets
 from vicinal._estimators.voting import WEIGHTS, Ballot, Weights
 from vicinal._metrics import resolve_metric
-from vicinal._search import Corpus
+from vicinal._search import Corpus, thread_count
 
 
 class NeighborsBase(MultiOutputMixin, BaseEstimator):
@@ -30,6 +30,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     metric: Any
     metric_params: dict[str, Any] | None
     n_jobs: int | None
+    include_ties = False  # a parameter only of the estimators that take a vote of the k nearest
     n_samples_fit_: int
     _snapshot: Snapshot
 
@@ -55,6 +56,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     def _fit(self, X: Any, y: Any = None, classes: ArrayLike | None = None) -> Self:
         """Fit a copy and then take its attributes, so that a failure changes nothing."""
         self._validate_params()
+        thread_count(self.n_jobs)  # refuses 0 now, and not at the first query
         draft = copy.copy(self)
         corpus = draft._corpus_of(X)
         draft._adopt(draft._snapshot_of(corpus, y, classes))

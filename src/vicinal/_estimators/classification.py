@@ -59,7 +59,9 @@ class Classifier(ClassifierMixin, Predictor):
         def count(ballot: Ballot, output: int) -> np.ndarray:
             labels = snapshot.outputs[output]
             ballot = self._class_weighed(ballot, snapshot, output)
-            return voting.winners(ballot, labels.codes, len(labels.classes), self.tie_break)
+            return voting.winners(
+                ballot, labels.codes, len(labels.classes), self.tie_break, self.include_ties
+            )
 
         winners = self._poll(snapshot, self._queries(X), count, _NO_VOTERS)
         predictions = self._labels_for(snapshot, winners)

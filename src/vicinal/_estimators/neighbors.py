@@ -22,7 +22,6 @@ class KNeighborsMixin(NeighborsBase):
     """Searches for the k nearest rows."""
 
     n_neighbors: Any
-    include_ties = False
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True

@@ -60,8 +60,6 @@ class Snapshot:
 
     def without(self, rows: np.ndarray) -> Self:
         """Return a snapshot without the distinct row numbers `rows`."""
-        if len(rows) == len(self.corpus):
-            raise ValueError("A model cannot lose all of its rows. Keep one, or fit it afresh.")
         outputs = tuple(output.without(rows) for output in self.outputs)
         return type(self)(self.corpus.without(rows), outputs, self.outputs_2d)
 

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.multiclass import check_classification_targets
 
+_LARGEST_TARGET = 1e290
+
 
 class Column:
     """An immutable 1-D array that can be extended in time proportional to the addition.
@@ -129,9 +131,11 @@ def _check_values(y: np.ndarray) -> np.ndarray:
         values = y.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(
-            f"A regressor needs a number in y for every row ({error}). For labels, use a classifier."
+            f"A regressor needs a number in y for each row ({error}). For labels, use a classifier."
         ) from None
     _refuse_gaps(values)
+    if abs(values).max() > _LARGEST_TARGET:
+        raise ValueError(f"y has values beyond {_LARGEST_TARGET}, whose sums overflow. Rescale it.")
     return values
 
 

@@ -22,7 +22,7 @@ def check_rows(X: Any, estimator: BaseEstimator | None = None, *, reset: bool = 
     fitted on or, if `reset`, recorded on it. A plain array skips scikit-learn's validation, which
     takes several times as long as a search for one row.
     """
-    if _is_plain(X, "fiub") and X.ndim == 2:
+    if _is_plain(X):
         if estimator is None:
             return X
         if reset:
@@ -30,7 +30,7 @@ def check_rows(X: Any, estimator: BaseEstimator | None = None, *, reset: bool = 
         if X.shape[1] == estimator.n_features_in_ and not hasattr(estimator, "feature_names_in_"):
             return X
     if issparse(X) and getattr(estimator, "metric", None) == "precomputed":
-        _check_graph_format(X.format)
+        check_graph_format(X.format)
     try:
         if estimator is None:
             return check_array(X, input_name="X", **_AS_GIVEN)
@@ -50,14 +50,20 @@ def check_targets(y: Any, n_rows: int, estimator: BaseEstimator) -> np.ndarray:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
-    if not (_is_plain(y, "fiubU") and y.ndim in (1, 2)):
-        y = check_array(y, ensure_2d=False, dtype=None, ensure_all_finite=False, input_name="y")
-    if len(y) != n_rows:
+    targets = y.toarray() if issparse(y) else np.asarray(y)
+    if targets.ndim not in (1, 2) or len(targets) != n_rows or not targets.size:
         raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: [{n_rows}, {len(y)}]. "
-            "Give one target in y for each row of X."
+            f"X and y have inconsistent numbers of samples: X has {n_rows} rows, and y has shape "
+            f"{targets.shape}. Give one target in y for each row of X."
         )
-    return y
+    if targets.dtype.kind == "c":
+        raise ValueError("Complex data not supported in y. Give each part a column of its own.")
+    if targets.dtype.kind == "U" and not isinstance(y, np.ndarray):
+        # NumPy turns the numbers and NaNs in a list of text into text, which would hide them.
+        objects = np.asarray(y, dtype=object)
+        if (objects != targets).any():
+            return objects
+    return targets
 
 
 def check_k(n_neighbors: Any) -> int:
@@ -84,11 +90,12 @@ def check_row_numbers(rows: ArrayLike, n_rows: int) -> np.ndarray:
     return np.flatnonzero(chosen)
 
 
-def _is_plain(array: Any, kinds: str) -> bool:
-    return type(array) in (np.ndarray, np.memmap) and array.dtype.kind in kinds and array.size > 0
+def _is_plain(X: Any) -> bool:
+    is_array = type(X) in (np.ndarray, np.memmap)
+    return is_array and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
 
 
-def _check_graph_format(name: str) -> None:
+def check_graph_format(name: str) -> None:
     if name not in ("csr", "csc", "coo", "lil"):
         raise TypeError(
             f"Sparse matrix in {name!r} format is not supported due to its handling of explicit "

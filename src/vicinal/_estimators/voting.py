@@ -60,14 +60,15 @@ class Ballot(NamedTuple):
         return np.diff(self.starts, append=len(self.rows))
 
     def weighed(self, weights: Weights) -> Self:
-        """Return the ballot with its votes set by an estimator's `weights` parameter."""
+        """Return the ballot with its votes set by an estimator's `weights`, none above 1."""
         if weights is None or weights == "uniform":
             return self
         if callable(weights):
             votes = _custom_votes(self, weights)
         elif weights == "distance":
-            with np.errstate(divide="ignore", over="ignore"):
-                votes = _let_infinite_votes_decide(self, 1 / self.distances)
+            # 1 / distance, in units of the nearest voter's; so if that is at 0, only 0s vote.
+            nearest, apart = self.distances[self.starts][self.owners], self.distances > 0
+            votes = np.divide(nearest, self.distances, out=np.ones(len(apart)), where=apart)
         elif weights in KERNELS:
             votes = KERNELS[weights](_fractions_of_bandwidth(self))
         else:
@@ -91,9 +92,7 @@ class Ballot(NamedTuple):
 
 def mean(ballot: Ballot, values: np.ndarray) -> np.ndarray:
     """Return each query's weighted mean of `values`, which has one for each training row."""
-    # With no vote above 1, the products cannot overflow, and equal votes give the plain mean.
-    votes = ballot.votes / np.maximum.reduceat(abs(ballot.votes), ballot.starts)[ballot.owners]
-    return ballot.totals(votes * values[ballot.rows]) / ballot.totals(votes)
+    return ballot.totals(ballot.votes * values[ballot.rows]) / ballot.totals(ballot.votes)
 
 
 def tally(ballot: Ballot, codes: np.ndarray, n_classes: int) -> np.ndarray:
@@ -107,10 +106,15 @@ def probabilities(ballot: Ballot, codes: np.ndarray, n_classes: int) -> np.ndarr
     return tally(ballot, codes, n_classes) / ballot.totals(ballot.votes)[:, None]
 
 
-def winners(ballot: Ballot, codes: np.ndarray, n_classes: int, tie_break: str) -> np.ndarray:
-    """Return the code of the class with the most votes on each query."""
+def winners(
+    ballot: Ballot, codes: np.ndarray, n_classes: int, tie_break: str, near_ties: bool = False
+) -> np.ndarray:
+    """Return the code of the class with the most votes on each query.
+
+    With `near_ties`, totals that differ only by rounding are tied too.
+    """
     table_is_small = len(ballot.starts) * n_classes <= 16 * len(ballot.rows) + 10_000
-    if table_is_small and tie_break == "first":
+    if table_is_small and tie_break == "first" and not near_ties:
         return tally(ballot, codes, n_classes).argmax(axis=1)
 
     # Count only the classes that have a voter, so that the cost does not grow with the rest.
@@ -120,7 +124,10 @@ def winners(ballot: Ballot, codes: np.ndarray, n_classes: int, tie_break: str) -
     if not table_is_small:
         cells = np.unique(cells, return_inverse=True)[1]
     support = np.bincount(cells, votes)[cells]
-    leading = support == np.maximum.reduceat(support, starts)[owners]
+    most = np.maximum.reduceat(support, starts)
+    if near_ties:
+        most -= abs(most) * TIE_TOLERANCE
+    leading = support >= most[owners]
     if tie_break == "nearest":
         nearest = np.minimum.reduceat(np.where(leading, distances, np.inf), starts)
         leading &= distances <= nearest[owners] * (1 + TIE_TOLERANCE)
@@ -133,14 +140,6 @@ def _fractions_of_bandwidth(ballot: Ballot) -> np.ndarray:
     farthest = ballot.distances[ballot.starts + sizes - 1]
     farthest[farthest == 0] = 1
     return ballot.distances / farthest[ballot.owners] * (sizes / (sizes + 1))[ballot.owners]
-
-
-def _let_infinite_votes_decide(ballot: Ballot, votes: np.ndarray) -> np.ndarray:
-    """Where a query has infinite votes (exact matches), give those 1 each and the rest 0."""
-    infinite = votes == np.inf
-    if not infinite.any():
-        return votes
-    return np.where(np.logical_or.reduceat(infinite, ballot.starts)[ballot.owners], infinite, votes)
 
 
 def _custom_votes(ballot: Ballot, weigh: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -156,7 +155,9 @@ def _custom_votes(ballot: Ballot, weigh: Callable[[np.ndarray], np.ndarray]) -> 
                 f"shape {block.shape}, it returned {answer!r}."
             )
         votes[block] = answer
-    votes = _let_infinite_votes_decide(ballot, votes)
+    # In units of the query's largest vote; so if that is infinite, only infinite votes count.
+    largest = np.maximum.reduceat(abs(votes), ballot.starts)[ballot.owners]
+    votes = np.divide(votes, largest, out=np.sign(votes), where=abs(votes) < largest)
     if not ballot.totals(votes).all():
         raise ValueError(
             "All neighbors of some sample is getting zero weights. Please modify 'weights' to "
