@@ -71,6 +71,16 @@ def infer_numbers(cells: pa.Array, decimal: str = ".") -> np.ndarray | None:
     return values.astype(np.int64) if fits_integers else values
 
 
+def as_labels(cells: pa.Array) -> pa.Array:
+    """Blank ``NA`` and its like if every other label is a number. ``None`` is always a label."""
+    gaps = pc.and_(_numeric_gaps(cells), pc.not_equal(pc.ascii_lower(cells), "none"))
+    if not gaps.true_count:
+        return cells
+    others = without(cells, gaps).drop_null().unique()
+    numbered = len(others) > 1 and not spelled_as_numbers(others, ".").false_count
+    return without(cells, gaps) if numbered and not _holds_codes(others) else cells
+
+
 def holds(cells: pa.Array, character: str) -> bool:
     """Tell whether any cell holds an ASCII character, by one pass over the column's bytes."""
     _, offsets, text = cells.buffers()

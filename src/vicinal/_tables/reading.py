@@ -88,7 +88,7 @@ class TableFile:
         with self._open() as stream, self.blamed():
             for part in self._cells(stream):
                 if len(part.table):
-                    block = Block(self, part, start)
+                    block = Block(self, part, start, _share_read(stream, part))
                     start += len(block)
                     yield block
             if block is None:
@@ -142,6 +142,7 @@ class Block:
     file: TableFile
     cells: formats.Cells
     start: int  # the number of its first row, from 0
+    share_read: float | None = None  # of the file, up to its last row, where that is known
 
     def __len__(self) -> int:
         return len(self.cells.table)
@@ -150,6 +151,18 @@ class Block:
     def names(self) -> list[str]:
         """The column names, as the file spells them."""
         return self.cells.table.column_names
+
+    def split(self, size: int) -> Iterator[Block]:
+        """Yield the rows in blocks of at most ``size``."""
+        for first in range(0, len(self), size):
+            yield self.part(first, size)
+
+    def part(self, first: int, size: int) -> Block:
+        """Return at most ``size`` rows, from position ``first``."""
+        table, lines, separator = self.cells
+        lines = None if lines is None else lines[first : first + size]
+        cells = formats.Cells(table.slice(first, size), lines, separator)
+        return Block(self.file, cells, self.start + first)
 
     def find(self, name: str) -> str:
         """Return the file's spelling of a column's name."""
@@ -187,6 +200,11 @@ class Block:
             raise self.error(
                 name, error.position, f"{error}; correct it, or leave it empty"
             ) from None
+
+    def labels(self, name: str) -> pd.Series:
+        """Read a column of labels as they are written. ``NA`` is a gap only among numbers."""
+        labels = notation.as_labels(self.column(name).cast(pa.string()))
+        return labels.to_pandas().rename(name)
 
     def error(self, name: str, position: int, cause: str) -> ValueError:
         """Make an error that points at a cell."""
@@ -248,3 +266,9 @@ class Block:
             if lead:
                 return "." if lead > 0 else ","
         return None
+
+
+def _share_read(stream: IO[bytes], part: formats.Cells) -> float | None:
+    """Text is read from front to back, so the position in a file on disk shows the progress."""
+    size = os.fstat(stream.fileno()).st_size
+    return stream.tell() / size if part.separator and size and stream.seekable() else None

@@ -1,0 +1,194 @@
+"""The commands, their options and their help."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from vicinal._cli import terminal
+
+_INPUT = click.Path(dir_okay=False, readable=False, allow_dash=True)
+_FILE = click.Path(dir_okay=False, readable=False)
+
+
+class _Commands(click.Group):
+    """A group that reports each mistake in one line."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings(), terminal.one_line_errors():
+            warnings.showwarning = terminal.show_warning
+            return super().invoke(ctx)
+
+
+def _examples(*lines: str) -> str:
+    return "\n  ".join(["\b\nExamples:", *lines])
+
+
+def _reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the reader's options, and hand the command ``table``, which opens a path with them."""
+
+    @click.option("--encoding", default="utf-8", metavar="NAME", help="Encoding, if not UTF-8.")
+    @click.option("--decimal", type=click.Choice([".", ","]), help="Decimal mark, if in doubt.")
+    @click.option("--sheet", metavar="NAME", help="Sheet of a workbook with several tables.")
+    @functools.wraps(command)
+    def with_reader(encoding: str, decimal: str | None, sheet: str | None, **options: Any) -> None:
+        from vicinal._tables.reading import TableFile
+
+        table = functools.partial(TableFile, encoding=encoding, decimal=decimal, sheet=sheet)
+        command(table=table, **options)
+
+    return with_reader
+
+
+def _columns(*names: str, purpose: str) -> Callable[[Any], Any]:
+    return click.option(*names, multiple=True, metavar="COL,...", help=purpose)
+
+
+_output = click.option(
+    "-o", "--output", type=_INPUT, default="-", help="Write CSV here, not to standard output."
+)
+_text = _columns("--text", purpose="Columns that are categories, though they hold numbers.")
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog=_examples(
+        "vicinal fit penguins.csv --target species -o penguins.vicinal",
+        "vicinal predict penguins.vicinal new.csv -o predictions.csv",
+        "vicinal explain penguins.vicinal new.csv --row 0",
+    ),
+)
+@click.version_option(package_name="vicinal")
+def main() -> None:
+    """Exact nearest neighbours on CSV, TSV, Parquet and xlsx tables.
+
+    In place of a table, - reads CSV from standard input. Rows are counted from 0.
+    """
+
+
+@main.command(
+    epilog=_examples(
+        "vicinal fit penguins.csv --target species -o penguins.vicinal",
+        "vicinal fit houses.xlsx --target price --ignore agent,url -o houses.vicinal",
+    )
+)
+@click.argument("train", type=_INPUT)
+@click.option("--target", required=True, metavar="COL", help="The column to predict.")
+@click.option("-o", "--output", required=True, type=_FILE, help="Where to save the model.")
+@_columns("--ignore", purpose="Columns to leave out.")
+@_text
+@click.option("-k", type=click.IntRange(1), metavar="K", help="Neighbours; by default, tuned.")
+@click.option("--balanced", is_flag=True, help="Give rare classes as much say as common ones.")
+@click.option(
+    "--task",
+    type=click.Choice(["classification", "regression"]),
+    help="By default, regression for numbers with fractions or over 20 values.",
+)
+@click.option("--plot", type=_FILE, help="Draw the column weights (.png, .svg or .pdf).")
+@_reads_tables
+def fit(table: Any, train: str, **options: Any) -> None:
+    """Tune a model on TRAIN, save it and print its summary."""
+    from vicinal._cli import fitting
+
+    fitting.fit(table(train), **options)
+
+
+@main.command(
+    epilog=_examples(
+        "vicinal predict penguins.vicinal new.csv --keep id --proba",
+        "gunzip -c new.csv.gz | vicinal predict penguins.vicinal - -o predictions.csv",
+    )
+)
+@click.argument("model", type=_FILE)
+@click.argument("new", type=_INPUT)
+@_output
+@_columns("--keep", purpose="Columns of NEW to copy into the output.")
+@click.option("--proba", is_flag=True, help="Add each class's probability.")
+@_reads_tables
+def predict(table: Any, model: str, new: str, **options: Any) -> None:
+    """Write a prediction for each row of NEW, as CSV.
+
+    The columns are prediction, confidence (or low and high, a 90% interval), unusualness (from 0
+    to 1) and flags, which name any cell that makes the row hard to judge.
+    """
+    from vicinal._cli import predicting
+
+    predicting.predict(model, table(new), **options)
+
+
+@main.command(epilog=_examples("vicinal evaluate penguins.vicinal test.csv --json"))
+@click.argument("model", type=_FILE)
+@click.argument("test", type=_INPUT)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@_reads_tables
+def evaluate(table: Any, model: str, test: str, as_json: bool) -> None:
+    """Score a model on TEST, whose answers are known."""
+    from vicinal._cli import evaluating
+
+    evaluating.evaluate(model, table(test), as_json)
+
+
+@main.command(epilog=_examples("vicinal explain penguins.vicinal new.csv --row 7 --plot why.png"))
+@click.argument("model", type=_FILE)
+@click.argument("new", type=_INPUT)
+@click.option(
+    "--row", required=True, type=click.IntRange(0), metavar="N", help="Row of NEW, from 0."
+)
+@click.option("--plot", type=_FILE, help="Draw the neighbours' distances (.png, .svg or .pdf).")
+@_reads_tables
+def explain(table: Any, model: str, new: str, **options: Any) -> None:
+    """Show the training rows behind one prediction."""
+    from vicinal._cli import explaining
+
+    explaining.explain(model, table(new), **options)
+
+
+@main.command(
+    epilog=_examples(
+        "vicinal join treated.csv controls.csv --on age,income,region -k 3",
+        "vicinal join homes.csv stations.csv --latlon lat,lon -o nearest.csv",
+    )
+)
+@click.argument("left", type=_INPUT)
+@click.argument("right", type=_INPUT)
+@_columns("--on", purpose="Columns to compare.")
+@click.option("--latlon", metavar="LAT,LON", help="Compare places, in degrees; gives distance_km.")
+@click.option("-k", type=click.IntRange(1), default=1, metavar="K", help="Matches for each row.")
+@click.option("--raw", is_flag=True, help="Use the --on numbers in their own units, unscaled.")
+@_output
+@_reads_tables
+def join(table: Any, left: str, right: str, **options: Any) -> None:
+    """Write each row of LEFT beside its nearest rows of RIGHT, as CSV.
+
+    Each --on column is divided by its standard deviation in RIGHT, so that units do not matter.
+    """
+    from vicinal._cli import joining
+
+    joining.join(table(left), table(right), **options)
+
+
+@main.command(epilog=_examples("vicinal info penguins.vicinal"))
+@click.argument("model", type=_FILE)
+def info(model: str) -> None:
+    """Describe a saved model."""
+    from vicinal._cli import fitting
+
+    fitting.info(model)
+
+
+@main.command(epilog=_examples("NUMBA_CACHE_DIR=/opt/kernels vicinal warmup"))
+def warmup() -> None:
+    """Compile the search kernels ahead of time.
+
+    Otherwise the first large search waits for them. Run it when building a container image.
+    """
+    from vicinal._search import warm_up
+
+    with terminal.working("Compiling"):
+        warm_up()
+    click.echo("The kernels are compiled.", err=True)

@@ -1,0 +1,56 @@
+"""The files that commands read and write."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO
+
+from vicinal._tables.reading import Block
+from vicinal._tables.writing import replacing
+
+
+def refuse_overwriting(outputs: Iterable[str | None], inputs: Iterable[str | os.PathLike]) -> None:
+    """Raise if an output is an input or another output, under whatever name."""
+    taken = {_identity(sys.stdin.fileno() if path == "-" else path) for path in inputs}
+    for path in outputs:
+        if path is None or path == "-" or Path(path).is_char_device():
+            continue
+        if _identity(path) in taken:
+            raise ValueError(f"{path}: this command already uses that file; name another output")
+        taken.add(_identity(path))
+
+
+@contextlib.contextmanager
+def csv_output(path: str) -> Iterator[IO[bytes]]:
+    """Open standard output for ``-``, or else a file that appears only once it is complete."""
+    if Path(path).suffix.lower() in (".parquet", ".xlsx", ".tsv", ".json", ".gz"):
+        raise ValueError(f"{path}: the output is CSV, so give it a name that ends in .csv")
+    with contextlib.nullcontext(sys.stdout.buffer) if path == "-" else replacing(path) as stream:
+        yield stream
+
+
+def named_columns(block: Block, options: Iterable[str]) -> list[str]:
+    """Find the columns in options such as ``A,B``, unless a comma is part of one's name."""
+    names = {name.casefold() for name in block.names}
+    parts = ([text] if text.casefold() in names else text.split(",") for text in options)
+    return list(dict.fromkeys(block.find(name) for part in parts for name in part))
+
+
+def unused_name(name: str, taken: Iterable[str], suffix: str) -> str:
+    """Add a suffix to a column's name for as long as another column has that name."""
+    keys = {each.casefold() for each in taken}
+    while name.casefold() in keys:
+        name = f"{name}_{suffix}"
+    return name
+
+
+def _identity(file: str | os.PathLike | int) -> object:
+    try:
+        status = os.stat(file)
+    except FileNotFoundError:
+        return os.path.realpath(str(file))
+    return status.st_dev, status.st_ino

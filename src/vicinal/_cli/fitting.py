@@ -1,0 +1,108 @@
+"""``vicinal fit`` and ``vicinal info``."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+
+import click
+import numpy as np
+import pandas as pd
+
+from vicinal._cli import files, pictures, terminal
+from vicinal._tables.base import TableModel
+from vicinal._tables.cells import printable
+from vicinal._tables.model_file import load, write_model
+from vicinal._tables.models import TableClassifier, TableRegressor
+from vicinal._tables.reading import Block, TableFile
+from vicinal._tables.writing import replacing
+
+_MOST_CLASSES = 20  # A target with more whole numbers than this is taken for a quantity.
+
+
+def fit(
+    train: TableFile,
+    *,
+    target: str,
+    output: str,
+    ignore: Sequence[str],
+    text: Sequence[str],
+    k: int | None,
+    balanced: bool,
+    task: str | None,
+    plot: str | None,
+) -> None:
+    """Fit a table model, save it and print its summary."""
+    if output == "-":
+        raise ValueError("a model cannot go to standard output; give -o the name of a file")
+    files.refuse_overwriting([output, plot], [train.path])
+    with contextlib.ExitStack() as stack:
+        # Opened first, so that a wrong path does not cost the wait for the fit.
+        stream = stack.enter_context(replacing(output))
+        figure = stack.enter_context(pictures.figure_for(plot)) if plot else None
+        stack.enter_context(terminal.working("Fitting"))
+
+        block = train.whole()
+        target = block.find(target)
+        ignored, categories = (files.named_columns(block, names) for names in (ignore, text))
+        if target in ignored:
+            raise ValueError(f"{target!r} is the target, so it cannot be ignored")
+        y = _read_target(
+            block, target, task or ("classification" if target in categories else None)
+        )
+        features = [name for name in block.names if name != target]
+        X = block.frame(features, text=ignored + categories)
+        X = X.astype({name: "category" for name in categories if name != target})
+
+        model: TableModel
+        if y.dtype.kind not in "iuf":
+            class_weight = "balanced" if balanced else None
+            model = TableClassifier(k, ignore=ignored or None, class_weight=class_weight)
+        elif balanced:
+            raise ValueError(
+                f"--balanced is for classes, but {target!r} is read as a quantity; "
+                "add --task classification if it is not one"
+            )
+        else:
+            model = TableRegressor(k, ignore=ignored or None)
+        with train.blamed():
+            model.fit(X, y)
+        write_model(model, stream)
+        if figure is not None:
+            pictures.draw_weights(figure, model.column_weights_, target)
+    _describe(model)
+
+
+def info(path: str) -> None:
+    """Print what a model file holds."""
+    model = load(path)
+    if isinstance(model, TableModel):
+        _describe(model)
+    elif hasattr(model, "n_samples_fit_"):
+        settings = " ".join(repr(model).split())
+        shape = f"{model.n_samples_fit_:,} rows of {model.n_features_in_:,} columns"
+        click.echo(printable(f"{settings}, fitted on {shape}"))
+    else:
+        n_rows, n_columns = model.data.shape
+        click.echo(f"{type(model).__name__} of {n_rows:,} rows of {n_columns:,} columns")
+
+
+def _read_target(block: Block, name: str, task: str | None) -> pd.Series:
+    """Return numbers for a regression, or else labels as the file spells them."""
+    if task == "regression":
+        return block.frame([name], numbers=[name])[name].astype(np.float64)
+    if task is None:
+        values = block.frame([name])[name]
+        if values.dtype.kind in "iuf":
+            distinct = values.dropna().unique()
+            if len(distinct) > _MOST_CLASSES or np.any(distinct % 1):
+                return values
+    return block.labels(name)
+
+
+def _describe(model: TableModel) -> None:
+    click.echo(model.summary())
+    if isinstance(model, TableClassifier):
+        shown = ", ".join(map(str, model.classes_[:_MOST_CLASSES]))
+        more = ", ..." if len(model.classes_) > _MOST_CLASSES else ""
+        click.echo("\n" + printable(f"Classes ({len(model.classes_):,}): {shown}{more}"))

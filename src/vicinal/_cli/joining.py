@@ -1,0 +1,158 @@
+"""``vicinal join``: each row of one table beside its nearest rows of another."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from vicinal._cli import files, terminal
+from vicinal._estimators.neighbors import NearestNeighbors
+from vicinal._tables.cells import is_text, tidy
+from vicinal._tables.columns import Category, read
+from vicinal._tables.inference import infer
+from vicinal._tables.reading import Block, TableFile
+from vicinal._tables.writing import write_csv
+
+EARTH_RADIUS_KM = 6371.0088  # the mean radius
+_MATCHES_AT_ONCE = 1 << 18
+
+
+class _Places:
+    """Latitude and longitude, in degrees."""
+
+    metric, distance_name, unit = "haversine", "distance_km", EARTH_RADIUS_KM
+
+    def __init__(self, right: Block, latlon: str) -> None:
+        self.names = files.named_columns(right, [latlon])
+        if len(self.names) != 2:
+            raise ValueError("--latlon takes two columns: the latitude, then the longitude")
+
+    def points(self, block: Block) -> np.ndarray:
+        columns = []
+        for name, limit in zip(map(block.find, self.names), (90, 360), strict=True):
+            degrees = np.asarray(block.numbers(name), dtype=np.float64)
+            if (beyond := np.flatnonzero(np.abs(degrees) > limit)).size:
+                cause = f"{degrees[beyond[0]]:g} is beyond {limit} degrees"
+                raise block.error(name, beyond[0], f"{cause}; --latlon takes the latitude first")
+            columns.append(np.radians(degrees))
+        return np.column_stack(columns)
+
+
+class _Attributes:
+    """Numbers and dates in standard deviations, and categories, which differ by 1 or by 0."""
+
+    metric, distance_name, unit = "euclidean", "distance", 1.0
+
+    def __init__(self, right: Block, on: Sequence[str], raw: bool) -> None:
+        self.names = files.named_columns(right, on)
+        self.kinds: dict[str, str] = {}
+        self.scales: dict[str, float] = {}
+        self.categories: dict[str, Category] = {}
+        frame = right.frame(self.names, numbers=self.names if raw else ())
+        for name in self.names:
+            cells = tidy(frame[name])
+            kind = "date" if cells.dtype.kind == "M" else "number"
+            if is_text(cells):
+                column, note, _ = infer(cells)
+                if column is None:
+                    raise ValueError(f"{right.file}: cannot join on {name!r} ({note})")
+                kind = column.kind
+                if kind in ("category", "ordered"):
+                    kind, self.categories[name] = (
+                        "category",
+                        Category.of(name, column.levels, False),
+                    )
+            self.kinds[name] = kind
+            if name not in self.categories:
+                spread = pd.Series(read(kind, cells, []).values).std(ddof=0)
+                self.scales[name] = spread if spread > 0 and not raw else 1.0
+
+    def points(self, block: Block) -> np.ndarray:
+        numbers = [name for name, kind in self.kinds.items() if kind == "number"]
+        frame = block.frame(self.names, text=self.names, numbers=numbers)
+        parts = []
+        for name, spelling in zip(self.names, frame.columns, strict=True):
+            cells, category = tidy(frame[spelling]), self.categories.get(name)
+            reading = read(self.kinds[name], cells, category.levels if category else [])
+            if category:
+                gaps = np.isnan(reading.values) & ~reading.unread
+                parts.append(np.where(gaps[:, None], np.nan, category.encode(reading)))
+            elif reading.unread.any():
+                position = int(reading.unread.argmax())
+                cause = f"{cells.iloc[position]!r} is not a {self.kinds[name]}"
+                raise block.error(spelling, position, cause)
+            else:
+                parts.append(reading.values / self.scales[name])
+        return np.column_stack(parts)
+
+
+def join(
+    left: TableFile,
+    right: TableFile,
+    *,
+    on: Sequence[str],
+    latlon: str | None,
+    k: int,
+    raw: bool,
+    output: str,
+) -> None:
+    """Stream ``left`` past an index of ``right``."""
+    if bool(on) == bool(latlon):
+        raise ValueError("say what to compare, with either --on or --latlon")
+    if left.path == right.path == "-":
+        raise ValueError("only one of LEFT and RIGHT can be standard input")
+    files.refuse_overwriting([output], [left.path, right.path])
+    with files.csv_output(output) as stream:
+        with terminal.working("Indexing"):
+            candidates = right.whole()
+            space = _Places(candidates, latlon) if latlon else _Attributes(candidates, on, raw)
+            points = space.points(candidates)
+            usable = np.flatnonzero(_complete(points))
+            if len(usable) < k:
+                raise ValueError(
+                    f"{right}: -k is {k}, but only {len(usable):,} rows can be matched"
+                )
+            index = NearestNeighbors(n_neighbors=k, metric=space.metric).fit(points[usable])
+        unmatched = 0
+        for block in terminal.tracked(left, max(1, _MATCHES_AT_ONCE // k)):
+            queries = space.points(block)
+            complete = _complete(queries)
+            distances, rows = np.zeros((len(block), k)), np.full((len(block), k), -1)
+            if complete.any():
+                distances[complete], nearest = index.kneighbors(queries[complete])
+                rows[complete] = usable[nearest]
+            table = _pairs(block, candidates, rows, distances * space.unit, space.distance_name)
+            write_csv(table, stream, header=block.start == 0)
+            unmatched += int(np.count_nonzero(~complete))
+    for file, count in ((left, unmatched), (right, len(points) - len(usable))):
+        if count:
+            warnings.warn(f"{file}: rows with a gap were not matched: {count:,}", stacklevel=1)
+
+
+def _complete(points: np.ndarray) -> np.ndarray:
+    return ~np.isnan(points).any(axis=1)
+
+
+def _pairs(
+    left: Block, right: Block, rows: np.ndarray, distances: np.ndarray, distance_name: str
+) -> pa.Table:
+    """Lay out a row for each match, and one with an empty right side for a row with none."""
+    listed = rows >= 0
+    listed[:, 0] = True
+    places, ranks = np.nonzero(listed)
+    unmatched = rows[listed] < 0
+    matches = pa.array(rows[listed], mask=unmatched)
+    columns = {
+        "left_row": pa.array(places + left.start),
+        "right_row": matches,
+        "rank": pa.array(ranks + 1, mask=unmatched),
+        distance_name: pa.array(distances[listed], mask=unmatched),
+    }
+    for side, block, taken in (("left", left, places), ("right", right, matches)):
+        for name in block.names:
+            columns[files.unused_name(name, columns, side)] = block.column(name).take(taken)
+    return pa.table(columns)

@@ -1,0 +1,99 @@
+"""What the user sees besides results: errors, warnings and progress."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from vicinal._tables.reading import Block, TableFile
+
+PATIENCE = 1.0
+"""Seconds of work before progress is shown."""
+
+
+@contextlib.contextmanager
+def one_line_errors() -> Iterator[None]:
+    """Turn a user's mistake into one line on standard error, and a non-zero exit."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise  # click leaves quietly
+    except click.UsageError as error:
+        hint = f" See '{error.ctx.command_path} --help'." if error.ctx else ""
+        raise click.UsageError(error.format_message() + hint) from None
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        raise click.ClickException(_one_line(cause)) from None
+    except ValueError as error:
+        raise click.ClickException(_one_line(error)) from None
+    except MemoryError:
+        raise click.ClickException("there is not enough memory for this table") from None
+
+
+def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    """Print a warning without the source line that raised it."""
+    click.echo(f"Warning: {_one_line(message)}", err=True)
+
+
+def spell(value: Any) -> str:
+    """Write a value for a reader, with control characters escaped."""
+    from vicinal._tables.cells import printable
+
+    if isinstance(value, float):
+        return f"{value:.{4 if abs(value) < 1 else 7}g}"
+    return printable(str(value))
+
+
+def tabulate(frame: pd.DataFrame) -> str:
+    """Lay a small table out in columns, leaving gaps blank."""
+    shown = frame.astype(object).map(spell).mask(frame.isna().to_numpy(), "")
+    return shown.rename(columns=spell, index=spell).to_string()
+
+
+def tracked(file: TableFile, size: int) -> Iterator[Block]:
+    """Yield a file's rows in blocks of at most ``size``, with a bar for the work done on them."""
+    with _bar(unit=" rows", unit_scale=True) as bar:
+        for block in file.blocks():
+            if share := block.share_read:
+                bar.total = round((block.start + len(block)) / share)
+            for part in block.split(size):
+                yield part
+                bar.update(len(part))
+
+
+@contextlib.contextmanager
+def working(activity: str) -> Iterator[None]:
+    """Show the time spent on work whose length is unknown."""
+    done = threading.Event()
+    with _bar(desc=activity, bar_format="{desc}: {elapsed}", miniters=0) as bar:
+
+        def tick() -> None:
+            while not done.wait(PATIENCE / 2):
+                bar.update(0)
+
+        clock = threading.Thread(target=tick)
+        clock.start()
+        try:
+            yield
+        finally:
+            done.set()
+            clock.join()
+
+
+def _bar(**style: Any) -> Any:
+    from tqdm import tqdm
+
+    return tqdm(disable=None, delay=PATIENCE, leave=False, **style)  # None: terminals only
+
+
+def _one_line(message: object) -> str:
+    return spell(" ".join(str(message).splitlines()))
