@@ -68,7 +68,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         corpus = X._fitted().corpus if isinstance(X, NeighborsBase) else getattr(X, "_corpus", None)
         if isinstance(corpus, Corpus):
             self.n_features_in_ = corpus.n_columns
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
             if hasattr(X, "feature_names_in_"):
                 self.feature_names_in_ = X.feature_names_in_
             return corpus
@@ -89,7 +89,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         }
 
     def _adopt(self, snapshot: Snapshot) -> None:
-        vars(self).update(self._attributes(snapshot), _snapshot=snapshot)
+        self.__dict__.update(self._attributes(snapshot), _snapshot=snapshot)
 
     def _fitted(self) -> Snapshot:
         """Return the snapshot. Call it once in each public method, and pass the result down."""

@@ -21,7 +21,7 @@ from vicinal._estimators.neighbors import (
     RadiusNeighborsMixin,
 )
 from vicinal._estimators.snapshot import Snapshot, columns_of
-from vicinal._estimators.targets import Labels
+from vicinal._estimators.targets import Labels, class_factors
 from vicinal._estimators.validation import check_targets
 from vicinal._estimators.voting import Ballot, Weights
 from vicinal._search import Corpus
@@ -103,17 +103,8 @@ class Classifier(ClassifierMixin, Predictor):
     def _class_weighed(self, ballot: Ballot, snapshot: Snapshot, output: int) -> Ballot:
         if self.class_weight is None:
             return ballot
-        factors = self._class_factors(snapshot, output)
+        factors = class_factors(self.class_weight, snapshot.outputs, output)
         return ballot.scaled(factors[snapshot.outputs[output].codes[ballot.rows]])
-
-    def _class_factors(self, snapshot: Snapshot, output: int) -> np.ndarray:
-        choice, n_outputs = self.class_weight, len(snapshot.outputs)
-        if choice != "balanced":
-            choices = choice if isinstance(choice, list) else [choice]
-            if len(choices) != n_outputs:
-                raise ValueError(f"class_weight must be a list of {n_outputs}: a dict per output.")
-            choice = choices[output]
-        return snapshot.outputs[output].weights(choice)
 
     def _snapshot_of(self, corpus: Corpus, y: Any, classes: ArrayLike | None) -> Snapshot:
         y = check_targets(y, len(corpus), self)
@@ -130,7 +121,7 @@ class Classifier(ClassifierMixin, Predictor):
     def _attributes(self, snapshot: Snapshot) -> dict[str, Any]:
         if self.class_weight is not None:
             for output in range(len(snapshot.outputs)):
-                self._class_factors(snapshot, output)  # refuses a bad class_weight at once
+                class_factors(self.class_weight, snapshot.outputs, output)  # refuses a bad one
         classes = [labels.classes for labels in snapshot.outputs]
         return super()._attributes(snapshot) | {
             "classes_": classes if snapshot.outputs_2d else classes[0],
@@ -290,7 +281,7 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
 
     def _probabilities(self, snapshot: Snapshot, queries: Any) -> list[np.ndarray]:
         shares = super()._probabilities(snapshot, queries)
-        outliers = ~shares[0].any(axis=1)
+        outliers = np.count_nonzero(shares[0], axis=1) == 0
         if outliers.any():
             for output, label in enumerate(self._answer_for(outliers, snapshot)):
                 shares[output][outliers] = snapshot.outputs[output].classes == label

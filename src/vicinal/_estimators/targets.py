@@ -1,6 +1,6 @@
 """The training rows' targets, one immutable object for each column of `y`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Number
 from typing import Any, NamedTuple, Self
 
@@ -98,7 +98,7 @@ class Labels(NamedTuple):
     def weights(self, class_weight: str | Mapping[Any, float]) -> np.ndarray:
         """Return the factor by which `class_weight` multiplies each class's votes."""
         if class_weight == "balanced":
-            return len(self.codes) / (np.count_nonzero(self.counts) * np.maximum(self.counts, 1))
+            return self.counts.sum() / (np.count_nonzero(self.counts) * np.maximum(self.counts, 1))
         if not isinstance(class_weight, Mapping):
             raise ValueError(f'class_weight must be "balanced" or a dict, not {class_weight!r}.')
         unknown = [label for label in class_weight if label not in self.classes]
@@ -124,6 +124,16 @@ class Labels(NamedTuple):
         counts = np.zeros(len(classes), dtype=np.intp)
         counts[new_codes] = self.counts
         return Labels(classes, counts, Column(new_codes[self.codes]))
+
+
+def class_factors(class_weight: Any, outputs: Sequence[Labels], output: int) -> np.ndarray:
+    """Return the factor on each class of one output, from an estimator's `class_weight`."""
+    if class_weight == "balanced":
+        return outputs[output].weights(class_weight)
+    choices = class_weight if isinstance(class_weight, list) else [class_weight]
+    if len(choices) != len(outputs):
+        raise ValueError(f"class_weight must be a list of {len(outputs)}: a dict per output.")
+    return outputs[output].weights(choices[output])
 
 
 def _check_values(y: np.ndarray) -> np.ndarray:

@@ -75,7 +75,7 @@ def check_k(n_neighbors: Any) -> int:
     return int(n_neighbors)
 
 
-def check_row_numbers(rows: ArrayLike, n_rows: int) -> np.ndarray:
+def check_row_numbers(rows: ArrayLike | slice, n_rows: int) -> np.ndarray:
     """Return the distinct row numbers, ascending, that `np.delete` would take `rows` to mean."""
     numbers = rows if isinstance(rows, slice) else np.asarray(rows)
     if isinstance(numbers, np.ndarray) and numbers.size == 0:

@@ -1,6 +1,7 @@
 """What each neighbour's vote weighs, and how votes are counted. Nothing here searches."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -42,9 +43,8 @@ class Ballot(NamedTuple):
     def of_nearest(cls, found: Nearest) -> Self:
         """Give one vote to each of the k nearest."""
         distances, rows = found
-        n_queries, k = rows.shape
-        starts, owners = np.arange(0, rows.size, k), np.arange(n_queries).repeat(k)
-        return cls(starts, owners, distances.ravel(), rows.ravel(), np.ones(rows.size))
+        starts, owners, ones = (_small_layout if rows.size <= 1000 else _layout)(*rows.shape)
+        return cls(starts, owners, distances.ravel(), rows.ravel(), ones)
 
     @classmethod
     def of_within(cls, found: Within) -> Self:
@@ -97,8 +97,10 @@ def mean(ballot: Ballot, values: np.ndarray) -> np.ndarray:
 
 def tally(ballot: Ballot, codes: np.ndarray, n_classes: int) -> np.ndarray:
     """Return the votes for each class, queries x classes. `codes` has each training row's class."""
-    cells = ballot.owners * n_classes + codes[ballot.rows]
-    return np.bincount(cells, ballot.votes, len(ballot.starts) * n_classes).reshape(-1, n_classes)
+    n_queries, cells = len(ballot.starts), codes[ballot.rows]
+    if n_queries > 1:
+        cells += ballot.owners * n_classes
+    return np.bincount(cells, ballot.votes, n_queries * n_classes).reshape(n_queries, n_classes)
 
 
 def probabilities(ballot: Ballot, codes: np.ndarray, n_classes: int) -> np.ndarray:
@@ -132,6 +134,15 @@ def winners(
         nearest = np.minimum.reduceat(np.where(leading, distances, np.inf), starts)
         leading &= distances <= nearest[owners] * (1 + TIE_TOLERANCE)
     return np.minimum.reduceat(np.where(leading, choices, n_classes), starts)
+
+
+def _layout(n_queries: int, k: int) -> tuple[np.ndarray, ...]:
+    """Return the starts, owners and equal votes of a ballot with `k` voters on each query."""
+    return np.arange(0, n_queries * k, k), np.arange(n_queries).repeat(k), np.ones(n_queries * k)
+
+
+# For one query, making these arrays takes longer than counting its votes. Ballots never change.
+_small_layout = lru_cache(maxsize=16)(_layout)
 
 
 def _fractions_of_bandwidth(ballot: Ballot) -> np.ndarray:
