@@ -1,0 +1,106 @@
+"""The cache of compiled kernels, as new processes meet it."""
+
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import vicinal
+
+# Checks a pickled model against the answers stored with it, and prints how much it compiled.
+JOB = """
+import pickle, sys
+import numpy as np
+from numba.core import event
+from vicinal._search import planner
+
+planner.PATIENCE = 0
+model, queries, expected = pickle.load(sys.stdin.buffer)
+with event.install_recorder("numba:compile") as compiles:
+    np.testing.assert_equal(model.kneighbors(queries), expected)
+print(len(compiles.buffer))
+"""
+
+
+@pytest.fixture(scope="module")
+def compiles():
+    """A function that runs the job in a new process, and says whether it had to compile."""
+    rows = np.random.default_rng(0).normal(size=(20_000, 3))
+    model = vicinal.NearestNeighbors(algorithm="kd_tree").fit(rows)
+    job = pickle.dumps((model, rows[:100], model.kneighbors(rows[:100])))
+
+    def run(cache, **variables):
+        variables |= {"NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": 1}
+        environment = os.environ | {name: str(value) for name, value in variables.items()}
+        command = [sys.executable, "-W", "error::UserWarning", "-c", JOB]
+        return int(subprocess.check_output(command, input=job, env=environment)) > 0
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def raced_cache(compiles, tmp_path_factory):
+    """A cache that two processes filled at once."""
+    cache = tmp_path_factory.mktemp("raced")
+    with ThreadPoolExecutor() as pool:
+        assert any(list(pool.map(compiles, [cache, cache])))
+    return cache
+
+
+@pytest.fixture
+def cache(raced_cache, tmp_path):
+    return shutil.copytree(raced_cache, tmp_path / "cache")
+
+
+@pytest.fixture
+def install(tmp_path):
+    """A folder that holds a copy of the package, to put on PYTHONPATH."""
+    shutil.copytree(Path(vicinal.__file__).parent, tmp_path / "install" / "vicinal")
+    return tmp_path / "install"
+
+
+def files(folder):
+    return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+def test_processes_that_compile_at_once_leave_a_whole_cache(compiles, cache):
+    assert not compiles(cache)
+
+
+def test_a_damaged_cache_is_compiled_again_and_mended(compiles, cache):
+    for place, path in enumerate(files(cache)):
+        whole = path.read_bytes()
+        half = len(whole) // 2
+        path.write_bytes((whole[:half], whole[:half] + b"damage" + whole[half + 6 :])[place % 2])
+    assert compiles(cache)
+    assert not compiles(cache)
+
+
+def test_an_upgrade_never_runs_a_stale_kernel(compiles, cache, install):
+    # Kernels call into this file without being defined in it, which Numba's own cache overlooks.
+    with open(install / "vicinal" / "_metrics" / "norms.py", "a") as source:
+        source.write("\nUPGRADED = True\n")
+    assert compiles(cache, PYTHONPATH=install)
+
+
+def test_it_runs_with_no_writable_cache_and_leaves_the_install_alone(compiles, install, tmp_path):
+    (tmp_path / "file").touch()  # not even root can make a folder below a file
+    before = files(install)
+    assert compiles(tmp_path / "file" / "cache", PYTHONPATH=install)
+    assert files(install) == before
+
+
+def test_another_cpu_type_compiles_its_own_kernels_and_answers_alike(compiles, cache):
+    assert compiles(cache, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
+
+
+def test_warmup_leaves_nothing_to_compile(compiles, tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-m", "vicinal", "warmup"], env=environment, check=True)
+    assert not compiles(tmp_path)
