@@ -1,5 +1,6 @@
 from . import plot as plot
 from . import textbook as textbook
+from ._estimators.adjacency import sort_graph_by_row_values as sort_graph_by_row_values
 from ._estimators.classification import KNeighborsClassifier as KNeighborsClassifier
 from ._estimators.classification import RadiusNeighborsClassifier as RadiusNeighborsClassifier
 from ._estimators.graphs import KNeighborsTransformer as KNeighborsTransformer
@@ -17,6 +18,7 @@ from ._estimators.trees import KDTree as KDTree
 from ._estimators.tuning import KNeighborsClassifierCV as KNeighborsClassifierCV
 from ._estimators.tuning import KNeighborsRegressorCV as KNeighborsRegressorCV
 from ._metrics import VALID_METRICS as VALID_METRICS
+from ._metrics import VALID_METRICS_SPARSE as VALID_METRICS_SPARSE
 from ._tables.model_file import load as load
 from ._tables.model_file import save as save
 from ._tables.models import TableClassifier as TableClassifier

@@ -16,10 +16,13 @@ import sklearn.neighbors
 import vicinal
 
 OURS = {name: getattr(vicinal, name) for name in sklearn.neighbors.__all__ if name in dir(vicinal)}
-NEIGHBORS = SimpleNamespace(**vars(sklearn.neighbors) | OURS)
+# The tests draw their cases from these lists, and have no parameters for a name that only we list.
+LISTS = {name: getattr(sklearn.neighbors, name) for name in OURS if name.startswith("VALID_")}
+NEIGHBORS = SimpleNamespace(**vars(sklearn.neighbors) | OURS | LISTS)
 STAND_INS = {
     "sklearn": {"neighbors": NEIGHBORS},
     "sklearn.neighbors": vars(NEIGHBORS),
+    "sklearn.neighbors._base": {"sort_graph_by_row_values": vicinal.sort_graph_by_row_values},
     # scikit-learn has a tree class for each dtype, where one of ours takes both.
     "sklearn.neighbors._kd_tree": dict.fromkeys(["KDTree", "KDTree32", "KDTree64"], vicinal.KDTree),
     "sklearn.neighbors._ball_tree": dict.fromkeys(
@@ -72,3 +75,9 @@ def test_the_suite_meets_our_classes():
     )
     assert sys.modules["redirected_test_neighbors_tree"].KDTree is vicinal.KDTree
     assert sklearn.neighbors.KDTree is not vicinal.KDTree
+
+
+def test_we_list_every_metric_that_scikit_learn_does():
+    for name, by_algorithm in LISTS.items():
+        for algorithm, metrics in by_algorithm.items():
+            assert set(metrics) <= set(OURS[name][algorithm])

@@ -1,13 +1,17 @@
 """Search results as sparse graphs: a row for each query, a column for each training row."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn import get_config
+from sklearn.exceptions import EfficiencyWarning
 
+from vicinal._estimators.validation import check_graph_format
 from vicinal._search import Nearest, Within
+from vicinal._search.results import owners
 
 
 def check_mode(mode: str) -> None:
@@ -33,3 +37,39 @@ def adjacency(found: Nearest | Within, n_rows: int, mode: str) -> Any:
     arrays = get_config().get("sparse_interface") == "sparray"
     container = sparse.csr_array if arrays else sparse.csr_matrix
     return container((weights, found.rows.ravel(), offsets), shape=(len(offsets) - 1, n_rows))
+
+
+def sort_graph_by_row_values(
+    graph: Any, copy: bool = False, warn_when_not_sorted: bool = True
+) -> Any:
+    """Store each row of a sparse graph nearest first, as scikit-learn's estimators want it.
+
+    Our graphs come that way, and our estimators take any order.
+
+    Parameters
+    ----------
+    graph : sparse matrix in CSR, CSC, COO or LIL format
+        The lengths of the edges.
+    copy : bool, default=False
+        Whether to leave `graph` as it is. Any format but CSR needs that.
+    warn_when_not_sorted : bool, default=True
+        Whether to give an `EfficiencyWarning` if there was anything to do.
+
+    Returns
+    -------
+    CSR matrix
+        `graph` itself, if it was in order already or `copy` is False.
+    """
+    check_graph_format(graph.format)
+    if graph.format != "csr" and not copy:
+        raise ValueError("graph is not in CSR format. Use copy=True to allow the conversion.")
+    edges = graph.tocsr()
+    order = np.lexsort((edges.data, owners(edges.indptr)))
+    if edges is graph and (np.diff(order) == 1).all():
+        return graph
+    if warn_when_not_sorted:
+        warnings.warn("The graph was not sorted by row values.", EfficiencyWarning, stacklevel=2)
+    edges = edges.copy() if copy else edges
+    edges.data, edges.indices = edges.data[order], edges.indices[order]
+    edges.has_sorted_indices = False
+    return edges

@@ -40,7 +40,7 @@ def _density(found: Nearest, radii: np.ndarray) -> np.ndarray:
 
 
 def _radii(corpus: Corpus, found: Nearest, threads: int) -> np.ndarray:
-    """Return each row's distance to its k-th neighbour or, if that is 0, to the nearest other point.
+    """Return the distance to each row's k-th neighbour or, if that is 0, the nearest other point.
 
     A point with more than k copies would otherwise be infinitely dense, and every row beside it
     infinitely outlying.
@@ -93,7 +93,7 @@ _FOR_NEW_ROWS = (
 )
 
 
-class LocalOutlierFactor(KNeighborsMixin, OutlierMixin):
+class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
     """Find the rows that lie in sparser surroundings than their neighbours do.
 
     A row's factor is its neighbours' mean density over its own: about 1 inside a cluster, and

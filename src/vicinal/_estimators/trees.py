@@ -30,8 +30,7 @@ class _Tree:
         if not isinstance(leaf_size, Integral) or leaf_size < 1:
             raise ValueError(f"leaf_size must be an integer of at least 1; got {leaf_size!r}.")
         rows = check_rows(data)
-        p = metric_params.pop("p", 2) if metric in ("minkowski", "p") else None
-        resolved = resolve_metric(metric, p, metric_params or None, rows)
+        resolved = resolve_metric(metric, 2, metric_params, rows)
         self._corpus = Corpus.of(rows, resolved, self._algorithm, int(leaf_size))
         self.n_jobs = n_jobs
 
@@ -161,7 +160,7 @@ class KDTree(_Tree):
     Attributes
     ----------
     valid_metrics : list of str
-        The names of the metrics that this kind of tree can bound.
+        The names of the metrics that it accepts.
 
     Examples
     --------
@@ -188,7 +187,7 @@ class BallTree(_Tree):
     Attributes
     ----------
     valid_metrics : list of str
-        The names of the metrics that this kind of tree can bound.
+        The names of the metrics that it accepts.
 
     Examples
     --------
