@@ -13,13 +13,13 @@ from functools import cache
 from typing import Any
 
 from numba import config, njit, types
-from numba.extending import overload, overload_method
+from numba.core.typing import templates
+from numba.extending import lower_builtin, overload
 
 from vicinal._jit import JITTABLE, Function
 from vicinal._jit.cache import KernelCache
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_INLINED = {**_OPTIONS, "forceinline": True}
 
 
 def kernel(function: Callable) -> Any:
@@ -33,29 +33,58 @@ def kernel(function: Callable) -> Any:
 
 def subroutine(function: Function) -> Function:
     """Let kernels call a function that is too large or too rarely run to inline."""
-    overload(function, jit_options=_OPTIONS, strict=False)(lambda *args: function)
+    _expose(function, inline=False)
     return function
 
 
 def _prepare(argument_types: Any) -> None:
     """Tell Numba of the functions and methods that a kernel with these arguments may call."""
-    while JITTABLE:
-        _expose_function(JITTABLE.pop())
+    for function in JITTABLE:
+        _expose(function)
     for kind in argument_types:
         if isinstance(kind, types.BaseNamedTuple):
             for name, member in vars(kind.instance_class).items():
-                if inspect.isfunction(member) and member.__module__ != "collections":
+                if inspect.isfunction(member) and not name.startswith("_"):
+                    _expose(member)
                     _expose_method(name)
         if isinstance(kind, types.BaseTuple):
             _prepare(kind)
 
 
-def _expose_function(function: Callable) -> None:
-    overload(function, jit_options=_INLINED, strict=False)(lambda *args: function)
+@cache
+def _expose(function: Callable, inline: bool = True) -> None:
+    options = {**_OPTIONS, "forceinline": inline}
+    overload(function, jit_options=options, strict=False)(lambda *args: function)
 
 
 @cache
 def _expose_method(name: str) -> None:
-    @overload_method(types.BaseNamedTuple, name, jit_options=_INLINED, strict=False)
-    def find(self: Any, *args: Any) -> Callable | None:
-        return getattr(self.instance_class, name, None)
+    """Make `tuple.name(...)` a call of the function of that name in the tuple's class."""
+
+    def function_type(typing: Any, owner: Any) -> Any:
+        return typing.resolve_value_type(getattr(owner.instance_class, name))
+
+    class Call(templates.AbstractTemplate):
+        key = types.BaseNamedTuple, name
+
+        def generic(self, args: tuple, keywords: dict) -> Any:
+            args = self.this, *map(types.unliteral, args)
+            found = function_type(self.context, self.this).get_call_type(self.context, args, {})
+            return found.as_method()
+
+    @templates.infer_getattr
+    class Attribute(templates.AttributeTemplate):
+        key = types.BaseNamedTuple
+
+        def generic_resolve(self, owner: Any, attribute: str) -> Any:
+            if attribute == name and inspect.isfunction(getattr(owner.instance_class, name, None)):
+                return types.BoundFunction(Call, owner)
+            return None
+
+    @lower_builtin(Call.key, types.BaseNamedTuple, types.VarArg(types.Any))
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        typing = context.typing_context
+        kind = function_type(typing, signature.args[0])
+        compiled = context.get_function(kind, kind.get_call_type(typing, signature.args, {}))
+        context.add_linking_libs(getattr(compiled, "libs", ()))
+        return compiled(builder, args)

@@ -54,6 +54,14 @@ def shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(lanes)), lanes))
 
 
+def join(builder: Any, vectors: list) -> Any:
+    """Two, four, eight... vectors, end to end."""
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [shuffle(builder, x, y, range(2 * x.type.count)) for x, y in pairs]
+    return vectors[0]
+
+
 def spread(builder: Any, scalar: Any, lanes: int) -> Any:
     one = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, 1), None), scalar, I32(0))
     return shuffle(builder, one, one, [0] * lanes)
@@ -166,15 +174,25 @@ def shift_up(_: Any, vector: Any) -> Any:
 
 
 @primitive
-def transpose(_: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
-    """Four vectors of four lanes, as rows, to the four columns."""
+def columns(_: Any, array: Any, starts: Any, offset: Any, width: Any, lanes: Any) -> Any:
+    """Transpose: lane i of float64 vector j is the item at starts[i] + offset + j."""
+    count, height = width.literal_value, lanes.literal_value
+    result = types.UniTuple(Vector(types.float64, height), count)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        top, bottom = (shuffle(builder, *args[i : i + 2], range(8)) for i in (0, 2))
-        columns = [shuffle(builder, top, bottom, range(i, 16, 4)) for i in range(4)]
-        return context.make_tuple(builder, signature.return_type, columns)
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        narrow, wide = Vector(array.dtype, count), Vector(types.float64, count)
+        kind, runs = context.get_value_type(narrow), []
+        for lane in range(height):
+            start = builder.load(address(context, builder, starts, args[1], I64(lane), I64))
+            place = address(context, builder, array, args[0], builder.add(start, args[2]), kind)
+            runs.append(_cast(context, builder, builder.load(place, align=1), narrow, wide))
+        whole = join(builder, runs)
+        each = [
+            shuffle(builder, whole, whole, range(j, count * height, count)) for j in range(count)
+        ]
+        return context.make_tuple(builder, result, each)
 
-    return types.UniTuple(first, 4)(first, second, third, fourth), emit
+    return result(array, starts, types.intp, width, lanes), emit
 
 
 @primitive

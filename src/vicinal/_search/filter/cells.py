@@ -1,0 +1,134 @@
+"""The cells of the filter, and the working space that every sieve shares.
+
+A sieve is a NamedTuple with three methods, called in this order:
+
+- `aim(cell, point, lane, work)` prepares one query for a cell, and returns a lower bound on the
+  total between the query and any of its rows.
+- `compare(cell, first, size, lane, work)` takes the QUERIES lanes from `lane` through a strip of
+  the cell's rows.
+- `score(norm, position, size, point, lane, work)` fills `work.scores` for one of them, so that for
+  each row, (score + work.aims[lane, OFFSET]) * work.aims[lane, UNIT] <= the total of the norm.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from vicinal._jit import jittable
+from vicinal._jit.bytewise import QUERIES
+from vicinal._jit.simd import convert, lane_max, lane_sum, load, prefetch, splat, store
+from vicinal._metrics.norms import Lanes, Norm
+from vicinal._search.partition import AXIS, FLAT, START, STOP, Partition
+from vicinal._search.threads import pieces, run
+
+LANES = 32  # scores are made and screened this many at a time
+STRIP = 512
+MOST_AXES = 65_536  # for codes: twice as many could overflow a 32-bit sum
+OFFSET, UNIT, FIRST, SECOND = range(4)  # the last two are for each sieve's own use
+
+_SAMPLE = 32
+
+
+class Work(NamedTuple):
+    codes: np.ndarray  # (lanes, padded axes): the queries as encoded for the current cell
+    aims: np.ndarray  # (lanes, 4)
+    gaps: np.ndarray  # (padded axes,): a point less a cell's origin; the padding stays zero
+    sums: np.ndarray  # (QUERIES, STRIP)
+    scores: np.ndarray  # (STRIP + LANES,)
+
+    @classmethod
+    def of(cls, lanes: int, axes: int) -> "Work":
+        padded = -(-axes // 8) * 8
+        return cls(
+            aligned_zeros((lanes + QUERIES) * padded, np.uint8).reshape(-1, padded),
+            np.empty((lanes, 4)),
+            aligned_zeros(padded, np.float32),
+            aligned_zeros(QUERIES * STRIP, np.int32).reshape(QUERIES, STRIP),
+            aligned_zeros(STRIP + LANES, np.float32),
+        )
+
+
+def aligned_zeros(size: int, dtype: type) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    space = np.zeros(size * np.dtype(dtype).itemsize + 64, np.uint8)
+    skip = -space.__array_interface__["data"][0] % 64
+    return space[skip : skip - 64].view(dtype)
+
+
+class Cells(NamedTuple):
+    """What a sieve is built from. Cells are the partition's leaves, numbered from the left."""
+
+    points: np.ndarray
+    order: np.ndarray
+    starts: np.ndarray
+    sizes: np.ndarray  # 1 for a flat cell, which is never sieved
+    boxes: np.ndarray  # (cells, 2, axes)
+
+    @classmethod
+    def of(cls, points: np.ndarray, part: Partition, boxes: np.ndarray) -> "Cells":
+        leaves = part.leaves()
+        nodes = part.nodes[leaves].astype(np.int64)
+        sizes = np.where(nodes[:, AXIS] == FLAT, 1, nodes[:, STOP] - nodes[:, START])
+        starts = nodes[:, START].copy()
+        return cls(points, part.order, starts, sizes, boxes[leaves].astype(np.float64))
+
+
+def cell_offsets(cells: Cells, tile: int, row_bytes: int) -> np.ndarray:
+    """Where each cell's codes start, in whole tiles, and where the last one's end."""
+    return np.concatenate([[0], np.cumsum(-(-cells.sizes // tile) * tile * row_bytes)])
+
+
+def for_cells(cells: Cells, encode: Callable[[slice, np.ndarray], None], threads: int) -> None:
+    """Call `encode` with each run of cells and a sample of their points: (cells, rows, axes)."""
+
+    def task(block: slice) -> None:
+        steps = np.arange(_SAMPLE) * cells.sizes[block, None] // _SAMPLE
+        encode(block, cells.points[cells.order[cells.starts[block, None] + steps]])
+
+    count = len(cells.starts)
+    run(task, pieces(count, count * (1 << 20) // cells.points.size), threads)
+
+
+@jittable
+def fetch_row(rows: np.ndarray, row: int) -> None:
+    """Start to fetch a row. The CPU follows on by itself after the first few cache lines."""
+    width = rows.shape[1]
+    for offset in range(0, min(width * rows.itemsize + 63, 512), 64):
+        prefetch(rows, row * width + offset // rows.itemsize)
+
+
+@jittable
+def measure_from(origin: np.ndarray, scale: float, point: np.ndarray, gaps: np.ndarray) -> None:
+    """Write (point - origin) * scale in float32, clipped so that its squares cannot overflow.
+
+    Clipping points to one box never lengthens the distance between them.
+    """
+    whole = len(point) & -8
+    for axis in range(0, whole, 8):
+        gap = (convert(load(point, axis, 8), np.float64) - load(origin, axis, 8)) * scale
+        store(gaps, axis, np.minimum(np.maximum(convert(gap, np.float32), -1e15), 1e15))
+    for last in range(np.uint64(whole), np.uint64(len(point))):
+        gaps[last] = min(max((point[last] - origin[last]) * scale, -1e15), 1e15)
+
+
+@jittable
+def across_lanes(norm: Norm, totals: Lanes) -> float:
+    """Join totals over different axes into one."""
+    return lane_max(totals) if norm.p == np.inf else lane_sum(totals)
+
+
+@jittable
+def box_total(norm: Norm, low: np.ndarray, high: np.ndarray, point: np.ndarray) -> float:
+    """The total from a point to a box, summed in any order."""
+    totals, whole = splat(0.0, 8), len(point) & -8
+    for axis in range(0, whole, 8):
+        values = load(point, axis, 8)
+        nearest = np.maximum(convert(load(low, axis, 8), np.float64), values)
+        nearest = np.minimum(convert(load(high, axis, 8), np.float64), nearest)
+        totals = norm.fold(totals, nearest - values)
+    total = across_lanes(norm, totals)
+    for last in range(np.uint64(whole), np.uint64(len(point))):
+        value = point[last]
+        total = norm.fold(total, min(max(np.float64(low[last]), value), high[last]) - value)
+    return total

@@ -1,0 +1,181 @@
+"""Lower bounds on Euclidean distance, from dot products of 8-bit codes.
+
+A row x and a query q are each taken about the cell's centre and given a scale of their own, so
+neither an outlier nor a tight cluster coarsens the grid for the rest:
+
+    x = s (a + alpha),  q = t (b + beta),  with whole a and b, and roundings alpha and beta.
+
+By Cauchy-Schwarz,  q.x <= s t (a.b + |q / t| |alpha| + |beta| |a|).  With the cell's largest
+|alpha| and |a| standing in for the row's, the last two terms are one number per query, and
+
+    |q - x|^2 = |q|^2 + |x|^2 - 2 q.x >= |q|^2 + |x|^2 - 2 s t (a.b + margin).
+
+This is worked in float32, in units of the cell's width so that nothing overflows. All its rounding
+is within (axes / 8 + 64) units in the last place of |q|^2 + |x|^2; `shrink` takes off twice that.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32, uint64
+
+from vicinal._jit import jittable
+from vicinal._jit.bytewise import CHUNK, DOT_TILE, QUERIES, QUERY_ZERO, SHORT_SUMS, dot_products
+from vicinal._jit.compiler import kernel
+from vicinal._jit.simd import convert, lane_max, lane_numbers, lane_sum, load, splat, store, where
+from vicinal._metrics.norms import Norm
+from vicinal._search.filter.cells import (
+    FIRST,
+    LANES,
+    OFFSET,
+    SECOND,
+    UNIT,
+    Cells,
+    Work,
+    aligned_zeros,
+    cell_offsets,
+    fetch_row,
+    for_cells,
+    measure_from,
+)
+
+_WIDTH, _ROUNDING, _LENGTH, _RADIUS = range(4)
+_HALF_LENGTH = 176  # of 181: rounding 64 codes adds at most 4
+
+
+class DotSieve(NamedTuple):
+    codes: np.ndarray
+    offsets: np.ndarray  # (cells + 1,)
+    centres: np.ndarray  # (cells, axes)
+    facts: np.ndarray  # (cells, 4): the width, and the largest |alpha|, |a| and |x|
+    scales: np.ndarray  # (rows + padding,): s, in the partition's order
+    squares: np.ndarray  # the same: |x|^2, shrunk
+    words: int  # of four axes
+    row_bytes: int
+    shrink: float
+
+    @classmethod
+    def of(cls, cells: Cells, threads: int) -> "DotSieve":
+        count, axes = len(cells.starts), cells.points.shape[1]
+        words = -(-axes // 4)
+        row_bytes = 4 * (words + -(-axes // CHUNK))
+        offsets = cell_offsets(cells, DOT_TILE, row_bytes)
+        facts = np.zeros((count, 4))
+        facts[:, _WIDTH] = np.maximum((cells.boxes[:, 1] - cells.boxes[:, 0]).max(axis=1), 1e-100)
+        scales, squares = np.zeros((2, len(cells.points) + LANES), float32)
+        codes, centres = aligned_zeros(offsets[-1], np.uint8), np.empty((count, axes))
+        shrink = 1 - (axes / 8 + 64) * 2.0**-22
+        sieve = cls(codes, offsets, centres, facts, scales, squares, words, row_bytes, shrink)
+
+        def encode(block: slice, sample: np.ndarray) -> None:
+            centres[block] = _centres(sample, cells.boxes[block], facts[block, _WIDTH])
+            work = Work.of(1, axes)
+            as_words = codes.view(np.int32), work.codes.view(np.int32)[0]
+            _encode(sieve, cells, block.start, block.stop, work, *as_words)
+
+        for_cells(cells, encode, threads)
+        return sieve
+
+    def quantise(
+        self, cell: int, point: np.ndarray, top: int, zero: int, lane: int, work: Work
+    ) -> tuple[float, float, float]:
+        """Encode a point as codes within `top` of `zero`; return its scale, |x|^2 and |alpha|."""
+        gaps = work.gaps
+        measure_from(self.centres[cell], 1 / self.facts[cell, _WIDTH], point, gaps)
+        peaks = nothing = splat(float32(0), 8)
+        square = longest = float32(0)
+        for chunk in range(0, len(gaps), CHUNK):
+            squares = nothing
+            for axis in range(chunk, min(chunk + CHUNK, len(gaps)), 8):
+                values = load(gaps, axis, 8)
+                peaks, squares = np.maximum(peaks, abs(values)), squares + values * values
+            first, second = _halves(squares)
+            square, longest = square + first + second, max(longest, first, second)
+        scale = max(lane_max(peaks) * float32(1 / top), float32(1e-15))
+        if SHORT_SUMS:
+            scale = max(scale, np.sqrt(longest) * float32(1 / _HALF_LENGTH))
+
+        errors, per_scale = nothing, float32(1) / scale
+        for axis in range(0, len(gaps), 8):
+            exact = load(gaps, axis, 8) * per_scale
+            code = np.rint(exact)
+            errors = errors + (exact - code) * (exact - code)
+            store(work.codes, lane * len(gaps) + axis, convert(code, np.int32) + zero)
+        return scale, square, np.sqrt(lane_sum(errors))
+
+    def aim(self, cell: int, point: np.ndarray, lane: int, work: Work) -> float:
+        scale, square, rounding = self.quantise(cell, point, QUERY_ZERO - 1, QUERY_ZERO, lane, work)
+        width, worst_rounding, longest, radius = self.facts[cell]
+        length, aims = np.sqrt(square), work.aims[lane]
+        aims[OFFSET], aims[UNIT], aims[FIRST] = square * self.shrink, width * width, 2 * scale
+        aims[SECOND] = (length / scale * worst_rounding + rounding * longest) * 1.01 + 2
+        return (max(length * self.shrink - radius, 0.0) * width) ** 2
+
+    def compare(self, cell: int, first: int, size: int, lane: int, work: Work) -> None:
+        offset, tiles = self.offsets[cell] + first * self.row_bytes, -(-size // DOT_TILE)
+        dot_products(self.codes, offset, tiles, self.words, work.codes, lane, work.sums)
+
+    def score(
+        self, norm: Norm, position: int, size: int, point: np.ndarray, lane: int, work: Work
+    ) -> None:
+        factor, margin = float32(work.aims[lane, FIRST]), np.int32(work.aims[lane, SECOND])
+        sums = work.sums[lane % QUERIES]
+        for at in range(0, size, LANES):
+            dots = convert(load(sums, at, LANES) + margin, float32)
+            scales = load(self.scales, position + at, LANES) * factor
+            store(work.scores, at, load(self.squares, position + at, LANES) - dots * scales)
+
+
+def _centres(sample: np.ndarray, boxes: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """Each cell's mean, with little weight on the rows far from it."""
+    mean = sample.mean(axis=1, dtype=np.float64)
+    gaps = (sample - mean[:, None]) / widths[:, None, None]
+    squares = np.einsum("cra,cra->cr", gaps, gaps)
+    weights = 1 / (squares + np.median(squares, axis=1, keepdims=True) + 1e-30)
+    weights *= (widths / weights.sum(axis=1))[:, None]
+    return np.clip(mean + np.einsum("cr,cra->ca", weights, gaps), boxes[:, 0], boxes[:, 1])
+
+
+@jittable
+def _halves(values: np.ndarray) -> tuple[float, float]:
+    """The sums over axes 0 and 1 of every four, and over axes 2 and 3."""
+    half = lane_numbers(8) & 2
+    return lane_sum(where(half == 2, 0, values)), lane_sum(where(half == 0, 0, values))
+
+
+@kernel
+def _encode(
+    sieve: DotSieve,
+    cells: Cells,
+    first: int,
+    last: int,
+    work: Work,
+    words: np.ndarray,
+    row_words: np.ndarray,
+) -> None:
+    for cell in range(first, last):
+        facts, stop = sieve.facts[cell], cells.starts[cell] + cells.sizes[cell]
+        for i in range(cells.sizes[cell]):
+            position = cells.starts[cell] + i
+            fetch_row(cells.points, cells.order[min(position + 8, stop - 1)])
+            point = cells.points[cells.order[position]]
+            scale, square, rounding = sieve.quantise(cell, point, 127, 0, 0, work)
+            sieve.scales[position], sieve.squares[position] = scale, square * sieve.shrink
+            facts[_ROUNDING] = max(facts[_ROUNDING], rounding)
+            facts[_LENGTH] = max(facts[_LENGTH], np.sqrt(square) / scale + rounding + 0.1)
+            facts[_RADIUS] = max(facts[_RADIUS], np.sqrt(square) / sieve.shrink + 1e-15)
+
+            tile = sieve.offsets[cell] + (i - i % DOT_TILE) * sieve.row_bytes
+            at = uint64(tile // 4 + i % DOT_TILE)
+            for chunk in range(0, sieve.words, CHUNK // 4):
+                # Queries are stored unsigned, so the sums start from minus what that adds.
+                end, sums = min(chunk + CHUNK // 4, sieve.words), splat(np.int32(0), 8)
+                for word in range(chunk, end, 2):
+                    codes = convert(load(work.codes, 4 * word, 8), np.int8)
+                    sums = sums - convert(codes, np.int32) * QUERY_ZERO
+                low, high = _halves(sums)
+                words[at] = (low & 0xFFFF) | (high << 16) if SHORT_SUMS else low + high
+                for index in range(uint64(chunk), uint64(end)):
+                    at += uint64(DOT_TILE)
+                    words[at] = row_words[index]
+                at += uint64(DOT_TILE)

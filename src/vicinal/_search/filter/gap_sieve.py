@@ -1,0 +1,136 @@
+"""Lower bounds on Manhattan distance, from sums of gaps between 8-bit codes.
+
+Each cell has a grid of 256 steps a side over the bulk of its rows. A point is its code, plus a
+rounding, plus its excess beyond the grid. On one axis, the gap between two points is the gap
+between them as clipped plus the gap between their excesses. So, in steps and in the L1 norm,
+
+    |q - x| >= |q's code - x's code| - |q's rounding| - |x's rounding|
+               + | |q's excess| - |x's excess| |.
+
+This is worked in float32. `_SLACK`, per axis and per step of excess, covers its rounding.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32, uint64
+
+from vicinal._jit.bytewise import GAP_TILE, QUERIES, absolute_gaps
+from vicinal._jit.compiler import kernel
+from vicinal._jit.simd import convert, lane_sum, load, splat, store
+from vicinal._metrics.norms import Norm
+from vicinal._search.filter.cells import (
+    FIRST,
+    LANES,
+    OFFSET,
+    UNIT,
+    Cells,
+    Work,
+    aligned_zeros,
+    cell_offsets,
+    fetch_row,
+    for_cells,
+    measure_from,
+)
+
+_TOP = 255
+_SLACK = 2e-3  # over (65,536 axes / 8 lanes) roundings of 2**-24, and over 255 * 2**-20
+
+
+class GapSieve(NamedTuple):
+    codes: np.ndarray
+    offsets: np.ndarray  # (cells + 1,)
+    origins: np.ndarray  # (cells, axes)
+    steps: np.ndarray  # (cells,)
+    losses: np.ndarray  # (rows + padding,): rounding and slack, in the partition's order
+    excesses: np.ndarray  # the same
+    words: int  # of eight axes
+
+    @classmethod
+    def of(cls, cells: Cells, threads: int) -> "GapSieve":
+        count, axes = len(cells.starts), cells.points.shape[1]
+        words = -(-axes // 8)
+        offsets = cell_offsets(cells, GAP_TILE, 8 * words)
+        losses, excesses = np.zeros((2, len(cells.points) + LANES), float32)
+        codes = aligned_zeros(offsets[-1], np.uint8)
+        origins, steps = np.empty((count, axes)), np.empty(count)
+        sieve = cls(codes, offsets, origins, steps, losses, excesses, words)
+
+        def encode(block: slice, sample: np.ndarray) -> None:
+            origins[block], steps[block] = _grids(sample, cells.boxes[block])
+            work = Work.of(1, axes)
+            as_words = codes.view(np.int64), work.codes.view(np.int64)[0]
+            _encode(sieve, cells, block.start, block.stop, work, *as_words)
+
+        for_cells(cells, encode, threads)
+        return sieve
+
+    def quantise(self, cell: int, point: np.ndarray, lane: int, work: Work) -> tuple[float, float]:
+        """Encode a point, and return what the bound loses by it, and its excess."""
+        measure_from(self.origins[cell], 1 / self.steps[cell], point, work.gaps)
+        roundings = excesses = splat(float32(0), 8)
+        for axis in range(0, len(work.gaps), 8):
+            exact = load(work.gaps, axis, 8)
+            clipped = np.minimum(np.maximum(exact, 0), _TOP)
+            code = np.rint(clipped)
+            roundings, excesses = roundings + abs(clipped - code), excesses + abs(exact - clipped)
+            store(work.codes, lane * len(work.gaps) + axis, code)
+        excess = lane_sum(excesses)
+        return lane_sum(roundings) + _SLACK * (excess + len(point)), excess
+
+    def aim(self, cell: int, point: np.ndarray, lane: int, work: Work) -> float:
+        loss, excess = self.quantise(cell, point, lane, work)
+        aims = work.aims[lane]
+        aims[OFFSET], aims[UNIT], aims[FIRST] = -loss, self.steps[cell], excess
+        return 0.0
+
+    def compare(self, cell: int, first: int, size: int, lane: int, work: Work) -> None:
+        offset, tiles = self.offsets[cell] + first * 8 * self.words, -(-size // GAP_TILE)
+        absolute_gaps(self.codes, offset, tiles, self.words, work.codes, lane, work.sums)
+
+    def score(
+        self, norm: Norm, position: int, size: int, point: np.ndarray, lane: int, work: Work
+    ) -> None:
+        excess, sums = float32(work.aims[lane, FIRST]), work.sums[lane % QUERIES]
+        for at in range(0, size, LANES):
+            beyond = abs(load(self.excesses, position + at, LANES) - excess)
+            inside = convert(load(sums, at, LANES), float32)
+            store(work.scores, at, inside - load(self.losses, position + at, LANES) + beyond)
+
+
+def _grids(sample: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's origin and step: its whole box, unless that is mostly outliers' room."""
+    low, high = boxes[:, 0], boxes[:, 1]
+    ranked = np.sort(sample.transpose(0, 2, 1).astype(np.float64, order="C"), axis=2)
+    eighth = ranked.shape[2] // 8
+    lower, upper = ranked[:, :, eighth], ranked[:, :, -1 - eighth]
+    full, bulk = (high - low).max(axis=1), 2.5 * (upper - lower).max(axis=1)
+    width = np.maximum(np.where(bulk > 0, np.minimum(bulk, full), full), 1e-100)[:, None]
+    origins = np.clip((lower + upper - width) / 2, low, np.maximum(low, high - width))
+    steps = width[:, 0] / _TOP
+    if sample.dtype.kind != "f":
+        # Whole numbers lose nothing on a grid of whole steps.
+        return np.floor(origins), np.where(full <= _TOP, 1, steps)
+    return origins, steps
+
+
+@kernel
+def _encode(
+    sieve: GapSieve,
+    cells: Cells,
+    first: int,
+    last: int,
+    work: Work,
+    words: np.ndarray,
+    row_words: np.ndarray,
+) -> None:
+    for cell in range(first, last):
+        stop = cells.starts[cell] + cells.sizes[cell]
+        for i in range(cells.sizes[cell]):
+            position = cells.starts[cell] + i
+            fetch_row(cells.points, cells.order[min(position + 8, stop - 1)])
+            point = cells.points[cells.order[position]]
+            sieve.losses[position], sieve.excesses[position] = sieve.quantise(cell, point, 0, work)
+            at = uint64(sieve.offsets[cell] // 8 + (i - i % GAP_TILE) * sieve.words + i % GAP_TILE)
+            for word in range(uint64(sieve.words)):
+                words[at + word * uint64(GAP_TILE)] = row_words[word]

@@ -1,0 +1,266 @@
+"""Taking a block of queries through the cells together, and the engine that does so."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from vicinal._jit import jittable
+from vicinal._jit.bytewise import QUERIES
+from vicinal._jit.compiler import kernel
+from vicinal._jit.simd import bits, load, lowest_bit, splat, store
+from vicinal._metrics.norms import Euclidean, Manhattan, Norm
+from vicinal._search import results
+from vicinal._search.engine import Engine
+from vicinal._search.filter.cells import (
+    LANES,
+    MOST_AXES,
+    OFFSET,
+    STRIP,
+    UNIT,
+    Cells,
+    Work,
+    box_total,
+)
+from vicinal._search.filter.dot_sieve import DotSieve
+from vicinal._search.filter.gap_sieve import GapSieve
+from vicinal._search.filter.plain_sieve import PlainSieve
+from vicinal._search.filter.shortlist import Shortlist, about_kth, settle
+from vicinal._search.found import Answers, Found
+from vicinal._search.partition import AXIS, FLAT, LEFT, START, STOP, Partition, fit_boxes, partition
+from vicinal._search.space import Space, Whole
+from vicinal._search.threads import pieces, run
+
+_ROUNDS = 3  # a query's own cell, then the cells around it, then the rest
+_AROUND = 12  # cells
+_SHARED_FROM = 1 << 22  # values in the index, above which one query is worth several threads
+
+
+class Grid(NamedTuple):
+    """The cells, as the leaves of a binary tree."""
+
+    part: Partition
+    boxes: np.ndarray  # (nodes, 2, axes)
+    cells: np.ndarray  # (nodes,): a leaf's number among the cells
+    around: int  # rows in the second round
+    strip: int  # rows whose codes stay in the cache while all queries pass
+
+
+class Route(NamedTuple):
+    """Where a block of queries is on its way through the tree."""
+
+    first: int  # only the cells that start in first:last are searched
+    last: int
+    regions: np.ndarray  # (queries, _ROUNDS + 1, 2): the places covered before each round
+    stack: np.ndarray  # (depth, 2): nodes to visit, and their depths
+    active: np.ndarray  # (depth, queries): at each depth, the queries that the node may serve
+    counts: np.ndarray  # (depth,)
+
+
+class FilterEngine(Engine):
+    def __init__(
+        self, rows: np.ndarray, formula: Any, norm: Norm, chart: Any, cell_size: int, threads: int
+    ) -> None:
+        super().__init__(rows, formula if hasattr(formula, "step") else Whole(formula), norm, chart)
+        points = self.points(threads)
+        self.partition = part = partition(points, cell_size, threads)
+        boxes = fit_boxes(points, part, threads)
+        cells, self._axes = Cells.of(points, part, boxes), points.shape[1]
+        self._sieve: DotSieve | GapSieve | PlainSieve
+        if self._axes <= MOST_AXES and isinstance(norm, Euclidean):
+            self._sieve = DotSieve.of(cells, threads)
+        elif self._axes <= MOST_AXES and isinstance(norm, Manhattan):
+            self._sieve = GapSieve.of(cells, threads)
+        else:
+            self._sieve = PlainSieve.of(cells, norm)
+        row_bytes = self._axes * (points.itemsize if isinstance(self._sieve, PlainSieve) else 1)
+        strip = int(np.clip((1 << 17) // row_bytes // 64 * 64, 64, STRIP))
+        numbers = np.searchsorted(cells.starts, part.nodes[:, START])
+        self._grid = Grid(part, boxes, numbers, _AROUND * cell_size, strip)
+        self._depth = part.depth() + 2
+
+    def blocks(self, n_queries: int, width: int, threads: int) -> list[slice]:
+        speed = 1 << (30 if isinstance(self._sieve, PlainSieve) else 34)
+        in_time = max(QUERIES, speed // (len(self.rows) * self._axes))
+        in_memory = max(QUERIES, min(512, (1 << 18) // (width + 1), (1 << 17) // self._axes))
+        return pieces(n_queries, min(in_time, in_memory), threads, 4 * QUERIES)
+
+    def search(self, space: Space, answers: Answers, targets: np.ndarray, threads: int) -> None:
+        n, m = len(self.rows), len(targets)
+        if threads == 1 or not answers.k or n * self._axes * m < _SHARED_FROM:
+            return self._sweep(space, answers, targets, slice(0, n))
+
+        def search_part(places: slice) -> results.Nearest:
+            part = Answers.of(m, answers.k, answers.k, answers.radii[targets])
+            self._sweep(space, part, np.arange(m), places)
+            return results.Nearest(part.distances, part.rows)
+
+        parts = run(search_part, pieces(n, n, threads), threads)
+        answers.distances[targets], answers.rows[targets] = results.merge(parts, answers.k)
+
+    def _sweep(self, space: Space, answers: Answers, targets: np.ndarray, places: slice) -> None:
+        m, depth = len(targets), self._depth
+        route = Route(
+            places.start,
+            places.stop,
+            np.zeros((m, _ROUNDS + 1, 2), np.int32),
+            np.empty((depth, 2), np.int64),
+            np.empty((depth, m), np.uint32),
+            np.empty(depth, np.int64),
+        )
+        scratch = Found.of(answers, m), Shortlist.of(m, answers.k), Work.of(m, self._axes)
+        _sweep(self._grid, self._sieve, space, targets, route, *scratch)
+
+
+@kernel
+def _sweep(
+    grid: Grid,
+    sieve: Any,
+    space: Space,
+    targets: np.ndarray,
+    route: Route,
+    found: Found,
+    shortlist: Shortlist,
+    work: Work,
+) -> None:
+    """Visit near cells first: the limit that they set is what makes the far ones cheap."""
+    nodes, n_queries = grid.part.nodes, len(targets)
+    for query in range(n_queries):
+        found.open(query, targets[query])
+        shortlist.limits[query] = space.limit(query, found.limits[query])
+        route.active[0, query] = query
+        _find_regions(grid, space.points[query], route.regions[query])
+    route.counts[0] = n_queries
+
+    for round_ in range(1, _ROUNDS + 1):
+        top, route.stack[0, 0], route.stack[0, 1] = 1, 0, 1
+        while top:
+            top -= 1
+            node, depth = route.stack[top]
+            count = _narrow(grid, space, shortlist.limits, route, round_, node, depth)
+            if count and nodes[node, AXIS] >= 0:
+                left, middle = nodes[node, LEFT], route.active[depth, count // 2]
+                near = left + (route.regions[middle, 1, 0] >= nodes[left, STOP])
+                route.stack[top, 0], route.stack[top + 1, 0] = 2 * left + 1 - near, near
+                route.stack[top, 1] = route.stack[top + 1, 1] = depth + 1
+                top += 2
+            elif count and nodes[node, START] >= route.first:
+                queries = route.active[depth, :count]
+                _search_cell(grid, sieve, space, found, shortlist, work, node, queries)
+        for query in range(n_queries):
+            if round_ == _ROUNDS or shortlist.sizes[query] > 2 * found.answers.k:
+                keep = 0 if round_ == _ROUNDS else shortlist.full // 2
+                settle(shortlist, space, found, query, keep)
+            if round_ == _ROUNDS:
+                found.close(query, targets[query])
+
+
+@jittable
+def _find_regions(grid: Grid, point: np.ndarray, regions: np.ndarray) -> None:
+    nodes, node = grid.part.nodes, 0
+    regions[2, 1] = regions[3, 1] = nodes[0, STOP]
+    while nodes[node, AXIS] >= 0:
+        too_many = nodes[node, STOP] - nodes[node, START] > grid.around
+        node = nodes[node, LEFT] + (point[nodes[node, AXIS]] >= grid.part.cuts[node])
+        if too_many:
+            regions[2, 0], regions[2, 1] = nodes[node, START], nodes[node, STOP]
+    regions[1, 0], regions[1, 1] = nodes[node, START], nodes[node, STOP]
+
+
+@jittable
+def _narrow(
+    grid: Grid, space: Space, limits: np.ndarray, route: Route, round_: int, node: int, depth: int
+) -> int:
+    """List those of the parent's queries that have business in this node in this round."""
+    start, stop = grid.part.nodes[node, START], grid.part.nodes[node, STOP]
+    if stop <= route.first or start >= route.last:
+        return 0
+    count, low, high = 0, grid.boxes[node, 0], grid.boxes[node, 1]
+    for query in route.active[depth - 1, : route.counts[depth - 1]]:
+        done, now = route.regions[query, round_ - 1], route.regions[query, round_]
+        if start < now[1] and stop > now[0] and not (start >= done[0] and stop <= done[1]):
+            home = route.regions[query, 1, 0]
+            route.active[depth, count] = query
+            count += start <= home < stop or (
+                box_total(space.norm, low, high, space.points[query]) <= limits[query]
+            )
+    route.counts[depth] = count
+    return count
+
+
+@jittable
+def _search_cell(
+    grid: Grid,
+    sieve: Any,
+    space: Space,
+    found: Found,
+    shortlist: Shortlist,
+    work: Work,
+    node: int,
+    queries: np.ndarray,
+) -> None:
+    start, stop, kind, _ = grid.part.nodes[node]
+    cell, rows, lanes = grid.cells[node], grid.part.order[start:stop], 0
+    for query in queries:
+        if kind == FLAT:
+            found.offer_copies(query, _distance(space, query, rows[0]), rows)
+            shortlist.limits[query] = space.limit(query, found.limits[query])
+        else:
+            queries[lanes] = query
+            lanes += sieve.aim(cell, space.points[query], lanes, work) <= shortlist.limits[query]
+    for first in range(0, len(rows) if lanes else 0, grid.strip):
+        strip = rows[first : first + grid.strip]
+        for lane in range(lanes):
+            if lane % QUERIES == 0:
+                sieve.compare(cell, first, len(strip), lane, work)
+            query = np.int64(queries[lane])
+            sieve.score(space.norm, start + first, len(strip), space.points[query], lane, work)
+            _screen(space, found, shortlist, work.scores, work.aims[lane], query, strip)
+
+
+@jittable
+def _distance(space: Space, query: int, row: int) -> float:
+    values, target, sums = space.rows[row], space.queries[query], space.formula.start(0.0)
+    for axis in range(len(target)):
+        sums = space.formula.step(sums, np.float64(values[axis]), target[axis])
+    return space.formula.end(sums, values, target)
+
+
+@jittable
+def _screen(
+    space: Space,
+    found: Found,
+    shortlist: Shortlist,
+    scores: np.ndarray,
+    aim: np.ndarray,
+    query: int,
+    rows: np.ndarray,
+) -> None:
+    """Shortlist the rows of a strip whose scores are within the query's limit."""
+    offset, unit, k = aim[OFFSET], aim[UNIT], found.answers.k
+    bounds, listed = shortlist.bounds[query], shortlist.rows[query]
+    # Until there is a limit, every row would pass. So the k best go first, and set one.
+    opening = shortlist.limits[query] == np.inf and 0 < 2 * k < len(rows)
+    floor, ceiling = np.float32(-np.inf), np.float32(3e38)
+    if opening:
+        ceiling = np.float32(about_kth(scores, len(rows), k))
+    store(scores, len(rows), splat(np.inf, LANES))
+    while True:
+        threshold = shortlist.limits[query] / unit * (1 + 1e-6) - offset + 1e-6 * abs(offset)
+        ceiling, size = min(ceiling, np.float32(threshold)), uint64(shortlist.sizes[query])
+        for at in range(0, len(rows), LANES):
+            run = load(scores, at, LANES)
+            hits = bits(run <= ceiling)
+            if hits:
+                hits &= bits(floor < run)
+                while hits:
+                    i = uint64(at) + lowest_bit(hits)
+                    hits &= hits - 1
+                    bounds[size], listed[size] = (scores[i] + offset) * unit, rows[i]
+                    size += uint64(1)
+        shortlist.sizes[query] = size
+        if opening or size >= shortlist.full:
+            settle(shortlist, space, found, query, shortlist.full // 2)
+        if not opening:
+            return
+        opening, floor, ceiling = False, ceiling, np.float32(3e38)

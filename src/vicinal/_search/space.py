@@ -1,0 +1,50 @@
+"""What a kernel knows of the metric: true distances, and how far to look for them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vicinal._metrics.norms import TINY, Lanes, Norm
+
+
+def rounding(n_columns: int) -> float:
+    """A bound on the relative error of a float64 norm, with ample room to spare."""
+    return (n_columns + 256) * 2.0**-50
+
+
+class Whole(NamedTuple):
+    """A formula that needs both rows whole, and makes no use of running sums."""
+
+    formula: Any
+
+    def start(self, zero: Lanes) -> tuple:
+        return (zero,)
+
+    def step(self, sums: tuple, value: Lanes, target: float) -> tuple:
+        return sums
+
+    def end(self, sums: tuple, row: np.ndarray, query: np.ndarray) -> float:
+        return self.formula.distance(row, query)
+
+
+class Space(NamedTuple):
+    """The rows, and a block of queries both as given and as points to prune by."""
+
+    formula: Any
+    norm: Norm
+    rows: np.ndarray
+    queries: np.ndarray  # float64
+    points: np.ndarray  # float64: the queries in the chart, if there is one
+    slack: np.ndarray  # (queries,)
+    stretch: float
+    takes_root: bool
+    rounding: float
+
+    def reach(self, query: int, distance: float) -> float:
+        """The largest norm between points whose rows are within `distance`."""
+        length = np.sqrt(distance) if self.takes_root else distance
+        return (self.stretch * length + self.slack[query]) * (1 + self.rounding)
+
+    def limit(self, query: int, distance: float) -> float:
+        """The same as a total. Totals below TINY are not to be trusted, so they always pass."""
+        return self.norm.span(self.reach(query, distance)) + TINY

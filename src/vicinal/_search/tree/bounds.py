@@ -1,0 +1,105 @@
+"""Boxes and balls: for a node's children, totals that no point inside them can undercut."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from vicinal._jit.compiler import kernel
+from vicinal._jit.simd import convert, load, splat
+from vicinal._metrics.norms import HUGE, TINY, Lanes, Norm
+from vicinal._search.partition import FLAT, Partition, fit_boxes
+from vicinal._search.space import Space, rounding
+from vicinal._search.threads import pieces, run
+from vicinal._search.tree.layout import WIDE
+
+
+class Boxes(NamedTuple):
+    """Boxes fitted to the points.
+
+    On each axis, |point - query| >= max(low - query, query - high, 0). Rounding is monotone, so
+    the same fold over those gaps gives no more than it does for any point in the box.
+    """
+
+    edges: np.ndarray  # (nodes, axes, 2, WIDE)
+
+    @classmethod
+    def around(
+        cls, points: np.ndarray, part: Partition, members: np.ndarray, norm: Norm, threads: int
+    ) -> "Boxes":
+        edges = fit_boxes(points, part, threads).take(members, 0).transpose(0, 3, 2, 1)
+        return cls(edges.astype(np.float64 if points.itemsize == 8 else np.float32, order="C"))
+
+    def totals(self, space: Space, node: int, point: np.ndarray) -> Lanes:
+        total, at = splat(0.0, WIDE), node * len(point) * 2 * WIDE
+        for value in point:
+            low = convert(load(self.edges, at, WIDE), np.float64)
+            high = convert(load(self.edges, at + WIDE, WIDE), np.float64)
+            total = space.norm.fold(total, np.minimum(np.maximum(low, value), high) - value)
+            at += 2 * WIDE
+        return total
+
+
+class Balls(NamedTuple):
+    """Balls about the points' means: |point - query| >= |centre - query| - radius."""
+
+    centres: np.ndarray  # (nodes, axes, WIDE)
+    radii: np.ndarray  # (nodes, WIDE), rounded up
+
+    @classmethod
+    def around(
+        cls, points: np.ndarray, part: Partition, members: np.ndarray, norm: Norm, threads: int
+    ) -> "Balls":
+        flat = members.ravel()
+        centres, radii = np.zeros((len(flat), points.shape[1])), np.zeros(len(flat))
+        # The first nodes are the largest by far, so each task takes members from all levels.
+        tasks = len(pieces(points.size, 1 << 20))
+        run(
+            lambda first: _fit_balls(points, part, flat, first, tasks, norm, centres, radii),
+            range(tasks),
+            threads,
+        )
+        centres = centres.reshape(*members.shape, -1).transpose(0, 2, 1).copy()
+        return cls(centres, radii.reshape(members.shape) * (1 + rounding(points.shape[1])))
+
+    def totals(self, space: Space, node: int, point: np.ndarray) -> Lanes:
+        total, at = splat(0.0, WIDE), node * len(point) * WIDE
+        for value in point:
+            total = space.norm.fold(total, load(self.centres, at, WIDE) - value)
+            at += WIDE
+        total = np.minimum(total, HUGE)
+        gap = space.norm.finish(total) * (1 - space.rounding) - load(self.radii, node * WIDE, WIDE)
+        # Totals up to TINY always pass, which leaves room to order the balls that hold the query.
+        inside = np.minimum(np.maximum(total, 1e-50), 1e50) * (TINY * 1e-51)
+        return np.maximum(space.norm.span(np.maximum(gap, 0.0)), inside)
+
+
+@kernel
+def _fit_balls(
+    points: np.ndarray,
+    part: Partition,
+    members: np.ndarray,
+    first: int,
+    step: int,
+    norm: Norm,
+    centres: np.ndarray,
+    radii: np.ndarray,
+) -> None:
+    for ball in range(first, len(members), step):
+        if members[ball] < 0:
+            continue
+        start, stop, kind, _ = part.nodes[members[ball]]
+        stop, centre = start + 1 if kind == FLAT else stop, centres[ball]
+        sample = range(start, stop, 1 + (stop - start) // 256)
+        for i in sample:
+            for axis in range(len(centre)):
+                centre[axis] += points[part.order[uint64(i)], axis]
+        for axis in range(len(centre)):
+            centre[axis] /= len(sample)
+        largest = 0.0
+        for i in range(uint64(start), uint64(stop)):
+            total, row = 0.0, points[part.order[i]]
+            for axis in range(len(centre)):
+                total = norm.fold(total, row[axis] - centre[axis])
+            largest = total if total > largest else largest
+        radii[ball] = norm.finish(largest + TINY)
