@@ -104,6 +104,15 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def settle() -> None:
+    """Wait for the last contender's idle threads to stop spinning, so as not to slow the next."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - before < 0.001:
+            return
+
+
 class Sliced:
     """Work on ``total`` independent items, of which ``work(count)`` does the first ``count``.
 
@@ -127,7 +136,7 @@ class Sliced:
             if spent >= max(enough, 2 * before):
                 return spent + (spent - before) / (self.count - count) * (self.total - self.count)
             self._smaller, self._fastest = (self.count, spent), math.inf
-            self.count = min(4 * self.count, self.total)
+            self.count = self.total if 6 * self.count > self.total else 4 * self.count
 
     @property
     def note(self) -> str:
@@ -151,6 +160,7 @@ def race(contenders: Mapping[str, Work], rivals: Iterable[str] = ()) -> dict[str
         for name, work in contenders.items():
             if spent[name] > ROUND_SECONDS or (name in rivals and best[name] > cutoff):
                 continue
+            settle()
             start = time.perf_counter()
             taken = work.estimate() if isinstance(work, Sliced) else seconds(work)
             best[name] = min(best[name], taken)

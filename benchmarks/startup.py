@@ -5,21 +5,11 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 
 from benchmarks.harness import Result, Run, case, describe, race
 
-IRIS = """
-from sklearn.datasets import load_iris
-from sklearn.model_selection import train_test_split
-from sklearn.preprocessing import StandardScaler
-from {library} import KNeighborsClassifier
-
-X, y = load_iris(return_X_y=True)
-X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=22)
-scaler = StandardScaler().fit(X_train)
-model = KNeighborsClassifier(9).fit(scaler.transform(X_train), y_train)
-model.score(scaler.transform(X_test), y_test)
-"""
+IRIS = (Path(__file__).parents[1] / "examples" / "iris.py").read_text()
 
 # Prints the time to import and do the job, less the time to do the same job again.
 LARGE = """
@@ -46,7 +36,7 @@ def python(script: str, cache: str) -> str:
 def iris(run: Run) -> Iterator[Result]:
     def cold(library: str) -> None:
         with tempfile.TemporaryDirectory() as cache:
-            python(IRIS.format(library=library), cache)
+            python(IRIS.replace("from vicinal", f"from {library}"), cache)
 
     jobs = {"vicinal": lambda: cold("vicinal"), "scikit-learn": lambda: cold("sklearn.neighbors")}
     rounds = [race(jobs) for _ in range(3)]

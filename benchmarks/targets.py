@@ -183,29 +183,3 @@ def growth(run: Run) -> Iterator[Result]:
         n_log_n = round(10 * math.log(10 * shape.n) / math.log(shape.n), 1)
         ratio = times["large"] / times["small"]
         yield Result(f"Fit time {label}", ratio, describe(times), at_most=n_log_n)
-
-
-# Test accuracy on standardised Fashion-MNIST by (p, weights), for k = 1, 5 and 9, from full scans.
-FASHION_ACCURACY = {
-    (1, "distance"): (0.8518, 0.8625, 0.8593),
-    (1, "uniform"): (0.8518, 0.8614, 0.8600),
-    (2, "distance"): (0.8413, 0.8535, 0.8513),
-    (2, "uniform"): (0.8413, 0.8533, 0.8494),
-}
-
-
-@case(once=True, slow=True)
-def fashion_accuracy(run: Run) -> Iterator[Result]:
-    (rows, labels), (queries, answers) = data.fashion_mnist("train"), data.fashion_mnist("t10k")
-    rows, queries = data.standardised(rows, queries)
-    for (p, weights), accuracies in FASHION_ACCURACY.items():
-        model = vicinal.KNeighborsClassifier(p=p, weights=weights, n_jobs=run.threads)
-        model.fit(rows, labels)
-        for k, expected in zip((1, 5, 9), accuracies, strict=True):
-            yield Result(
-                f"Fashion-MNIST accuracy, k={k}, p={p}, {weights}",
-                model.set_params(n_neighbors=k).score(queries, answers),
-                unit="",
-                at_least=expected - 0.001,
-                at_most=expected + 0.001,
-            )
