@@ -17,7 +17,9 @@ class FromSciPy(Metric):
     def pairwise(self, rows: np.ndarray, queries: np.ndarray) -> np.ndarray:
         from scipy.spatial.distance import cdist
 
-        distances = cdist(self._view(queries), self._view(rows), self.name, **self.params)
+        # The two are one formula, and SciPy has kept only the second name.
+        name = "rogerstanimoto" if self.name == "sokalmichener" else self.name
+        distances = cdist(self._view(queries), self._view(rows), name, **self.params)
         # Some are 0 / 0 between two zero rows, and a row is at 0 from itself.
         distances[np.isnan(distances)] = 0
         return distances

@@ -158,7 +158,8 @@ class Corpus:
     def within(self, queries: Any, radii: Any, threads: int) -> Within:
         """Find the rows within each query's radius, the boundary included."""
         if queries is None:
-            return results.without_self_within(self._within(self.rows, radii, threads))
+            found = self._within(self.rows, radii, threads)
+            return results.without_self_within(found, np.arange(len(self)))
         return self._within(self._admit(queries), radii, threads)
 
     def count(self, queries: Any, radii: Any, threads: int) -> np.ndarray:
@@ -180,7 +181,8 @@ class Corpus:
         )
         if width < k:
             best = results.merge([best, results.unfilled(queries.shape[0], k - width)], k)
-        for start, segment in zip(self._starts[1:], self._segments[1:], strict=False):
+        for place in range(1, len(self._segments)):
+            start, segment = self._starts[place], self._segments[place]
             width = min(k, segment.n_rows)
             engine = segment.engine(queries, width, threads)
             limits = best.distances[:, -1].copy()
@@ -228,7 +230,7 @@ class Corpus:
     def _check_k(self, k: int, queries: Any) -> None:
         if k < 1:
             raise ValueError(f"Expected n_neighbors > 0. Got {k}.")
-        if k > len(self) - (queries is None):
+        if k > self._starts[-1] - (queries is None):
             relation, n_queries = ("<", len(self)) if queries is None else ("<=", queries.shape[0])
             raise ValueError(
                 f"Expected n_neighbors {relation} n_samples_fit, but n_neighbors = {k}, "

@@ -58,9 +58,9 @@ def without_self(found: Nearest) -> Nearest:
     return Nearest(found.distances[keep].reshape(shape), found.rows[keep].reshape(shape))
 
 
-def without_self_within(found: Within) -> Within:
-    """Drop row ``i`` from the rows within query ``i``'s radius."""
-    keep = found.rows != owners(found.offsets)
+def without_self_within(found: Within, own_rows: np.ndarray) -> Within:
+    """Drop ``own_rows[i]`` from the rows within query ``i``'s radius."""
+    keep = found.rows != own_rows.repeat(np.diff(found.offsets))
     dropped = np.searchsorted(np.flatnonzero(~keep), found.offsets)
     return Within(found.offsets - dropped, found.distances[keep], found.rows[keep])
 

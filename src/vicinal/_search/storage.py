@@ -11,6 +11,7 @@ from vicinal._search.threads import pieces, run, thread_count
 
 # Values copied and checked in one go, so that the check reads them from the processor's cache.
 _BLOCK = 2**17
+_FEW = 64
 # Within these, squares of values and of the gaps between them neither overflow nor vanish.
 _LARGEST = 1e150
 _SMALLEST = 1e-130
@@ -46,7 +47,10 @@ def borrow(queries: Any, metric: Metric) -> Any:
         return _checked_sparse(queries, metric)
     metric.check(queries)
     queries = np.ascontiguousarray(queries, _STORED_AS.get(queries.dtype, _FLOAT64))
-    _check_blocks(queries, metric)
+    if queries.size <= _BLOCK:
+        _check_values(queries, metric)
+    else:
+        _check_blocks(queries, metric)
     return queries
 
 
@@ -77,8 +81,6 @@ def _check_blocks(rows: np.ndarray, metric: Metric, source: np.ndarray | None = 
             rows[block] = source[block]
         _check_values(rows[block], metric)
 
-    if rows.size <= _BLOCK:
-        return check(slice(None))
     run(check, pieces(len(rows), _BLOCK // rows.shape[1]), thread_count(None))
 
 
@@ -103,12 +105,19 @@ def _check_values(rows: Any, metric: Metric) -> None:
         return
     if metric.takes_nan:
         values = np.where(np.isnan(values), 0, values)
+    if values.size <= _FEW and metric.survives_underflow and _length(values) <= _LARGEST:
+        return
     # A NaN comes out of both.
     largest = max(float(_highest(values, None)), -float(_lowest(values, None)))
     if not largest * metric.gain <= _LARGEST:
         raise ValueError(_too_large(largest, metric))
     if not metric.survives_underflow:
         _check_not_tiny(np.abs(values, dtype=np.float64), _SMALLEST / metric.gain)
+
+
+def _length(values: np.ndarray) -> float:
+    """A bound on a few values, which Python finds in less time than NumPy takes to start."""
+    return math.hypot(*values.ravel().tolist())
 
 
 def _check_not_tiny(sizes: np.ndarray, smallest: float) -> None:
