@@ -15,12 +15,13 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal._estimators.validation import check_targets
-from vicinal._tables.cells import Reading, find_column, key, tidy
+from vicinal._tables.cells import find_column, key, tidy
 from vicinal._tables.columns import Column, Floats
 from vicinal._tables.encoder import Encoder
 from vicinal._tables.inference import infer
 from vicinal._tables.inputs import Answers, as_frame, as_series, is_frame
 from vicinal._tables.learned import Learned
+from vicinal._tables.parsing import Reading
 from vicinal._tables.summary import Summary
 from vicinal._tables.tasks import Task
 
@@ -28,6 +29,8 @@ from vicinal._tables.tasks import Task
 class TableModel(BaseEstimator, ABC):
     """Reads a table, tunes a k-NN estimator on it, and answers in the table's own terms."""
 
+    estimator_: Any
+    _learned: Learned
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
         "ignore": [str, "array-like", None],
@@ -77,7 +80,7 @@ class TableModel(BaseEstimator, ABC):
         notes = self._excluded(frame, target)
         kept = {name: tidy(frame[name][known]) for name in frame.columns if name not in notes}
         table = pd.DataFrame(kept)
-        encoder = Encoder.unweighted(_infer_columns(table, notes))
+        encoder = Encoder.unweighted(_infer_columns(table, frame, notes))
         choice, score = task.learn(encoder, encoder.read(table), answers)
         return self._adopt(
             Learned(
@@ -97,9 +100,8 @@ class TableModel(BaseEstimator, ABC):
         if isinstance(y, str):
             name = find_column(y, frame.columns)
             return frame.drop(columns=name), as_series(frame[name])
-        target = None if y is None else as_series(y)
-        check_targets(None if target is None else np.zeros(len(target)), len(frame), self)
-        assert target is not None
+        target = y if y is None else as_series(y)
+        check_targets(target if y is None else np.empty(len(target)), len(frame), self)
         return frame, target
 
     def _excluded(self, frame: pd.DataFrame, target: pd.Series) -> dict[str, str]:
@@ -120,9 +122,6 @@ class TableModel(BaseEstimator, ABC):
         estimator.fit(encoder.points(encoder.read(learned.table)), learned.y)
         vars(self).update(_learned=learned, estimator_=estimator)
         return self
-
-    _learned: Learned
-    estimator_: Any
 
     @property
     def _state(self) -> Learned:
@@ -205,8 +204,7 @@ class TableModel(BaseEstimator, ABC):
             f"share_{name}": by_coordinate[:, owners == number].sum(axis=1)
             for number, name in enumerate(self.columns_)
         }
-        taken = {*head.columns, *shares}
-        cells = neighbours.rename(columns=lambda name: f"{name}_" if name in taken else name)
+        cells = neighbours.set_axis(_set_apart(neighbours.columns, {*head, *shares}), axis=1)
         return pd.concat([head, cells.reset_index(drop=True), pd.DataFrame(shares)], axis=1)
 
     def summary(self) -> Summary:
@@ -297,11 +295,23 @@ def _check_names(names: pd.Index) -> None:
         find_column(name, names)  # Raises, naming the columns that clash.
 
 
-def _infer_columns(table: pd.DataFrame, notes: dict[str, str]) -> list[Column]:
+def _set_apart(names: pd.Index, taken: set[Any]) -> list[str]:
+    """Add underscores to those of `names` that are `taken`."""
+    distinct = []
+    for name in names:
+        if name in taken:
+            while name in taken or name in names:
+                name += "_"
+            taken.add(name)
+        distinct.append(name)
+    return distinct
+
+
+def _infer_columns(table: pd.DataFrame, given: pd.DataFrame, notes: dict[str, str]) -> list[Column]:
     """Return the usable columns, and add a note on every column to `notes`."""
     columns = []
     for name in table.columns:
-        column, notes[name], warn = infer(table[name])
+        column, notes[name], warn = infer(table[name], given[name].dtype == "category")
         if warn:
             warnings.warn(f"Column {name!r}: {notes[name]}.", stacklevel=3)
         if column is not None:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from vicinal._tables.cells import Reading, as_days, as_numbers, as_positions, as_truths
+from vicinal._tables.parsing import Reading, as_days, as_numbers, as_positions, as_truths
 
 Floats = NDArray[np.float64]
 
@@ -51,17 +51,21 @@ class Scale:
 
     @classmethod
     def of(cls, name: str, kind: str, levels: list[str], values: Floats) -> Scale:
-        """Fit a scale to values that are not all equal."""
+        """Fit a scale to values that are not all gaps."""
         known = np.sort(values[~np.isnan(values)])
         shares = np.union1d(np.linspace(0, 1, _KNOTS), [0.001, 0.999])
         knots = np.unique(np.quantile(known, shares, method="nearest"))
         low, median, high = np.quantile(known, [0.02, 0.5, 0.98], method="nearest")
-        spread = float(high - low or np.ptp(known))
+        spread = float(high - low or np.ptp(known) or 1.0)
 
         ranks = np.searchsorted(known, knots, "left") + np.searchsorted(known, knots, "right")
         core = np.clip(knots, low, high)
         tamed = (core - median) / spread + _damp(knots - core, spread)
-        positions = sum(line / np.interp(known, knots, line).std() for line in (ranks, tamed))
+        # Each line is standardised, but spans at most 20 units however rare its far values.
+        positions = sum(
+            line / (max(np.interp(known, knots, line).std(), np.ptp(line) / 20) or 1.0)
+            for line in (ranks, tamed)
+        )
 
         cycles = [days for days in _CYCLES_IN_DAYS if kind == "date" and _shows(known, days)]
         has_gaps = len(known) < len(values)

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from vicinal._tables.cells import Reading, find_column, tidy
+from vicinal._tables.cells import find_column, tidy
 from vicinal._tables.columns import Column, Floats, read
+from vicinal._tables.parsing import Reading
 
 _UNREAD = {
     "number": "not a usable number",

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from vicinal._tables.cells import (
-    GAP_WORDS,
-    GAPS,
-    TRUTH_WORDS,
-    Reading,
-    count_keys,
-    is_text,
-    keys_of,
-)
+from vicinal._tables.cells import GAP_WORDS, GAPS, count_keys, is_text, keys_of
 from vicinal._tables.columns import Category, Column, Scale, read
+from vicinal._tables.notation import StrayCellError, infer_numbers
+from vicinal._tables.parsing import TRUTH_WORDS, Reading
 
 _FEW = 20  # So few distinct values are never taken for identifiers.
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|number|no|unnamed: \d+)\W*$)|[a-z]I[dD]$")
@@ -31,8 +26,8 @@ class Verdict(NamedTuple):
     warn: bool = False
 
 
-def infer(cells: pd.Series) -> Verdict:
-    """Decide how to read a tidy column."""
+def infer(cells: pd.Series, declared_category: bool = False) -> Verdict:
+    """Decide how to read a tidy column. A declared category is one, whatever its labels."""
     name = str(cells.name)
     if not is_text(cells):
         return _scale(name, "date" if cells.dtype.kind == "M" else "number", cells, [])
@@ -41,15 +36,28 @@ def infer(cells: pd.Series) -> Verdict:
         return _scale(name, "ordered", cells, levels)
 
     counts = count_keys(cells)
-    words = counts.index.difference(GAP_WORDS)
-    if words.isin(TRUTH_WORDS).all():
+    n_gaps = len(cells) - int(counts.sum())
+    if declared_category and len(counts) > 1:
+        return _category(name, counts, n_gaps)
+    if counts.index.difference(GAP_WORDS).isin(TRUTH_WORDS).all():
         return _scale(name, "boolean", cells, [])
     if _mostly_read(read("date", cells, [])):
         return _scale(name, "date", cells, [])
-    has_codes = words.str.fullmatch(r"0\d+").any()  # 007 and 02139 are labels, not amounts.
-    if not has_codes and _mostly_read(read("number", cells, [])):
+    text = pa.array(counts.index.tolist(), pa.string()).take(np.arange(len(counts)).repeat(counts))
+    holds = _holds(text, ".")
+    if holds != "numbers" and _holds(text, ",") == "numbers":
+        return Verdict(None, "has decimal commas: read the file with vicinal.read_table", True)
+    if holds != "words":
         return _scale(name, "number", cells, [])
-    return _category(name, counts, len(cells) - int(counts.sum()))
+    reason = _why_not_a_category(counts, n_gaps)
+    return Verdict(None, reason) if reason else _category(name, counts, n_gaps)
+
+
+def _holds(text: pa.Array, decimal: str) -> Literal["numbers", "numbers and strays", "words"]:
+    try:
+        return "words" if infer_numbers(text, decimal) is None else "numbers"
+    except StrayCellError:
+        return "numbers and strays"
 
 
 def _mostly_read(reading: Reading) -> bool:
@@ -63,11 +71,8 @@ def _scale(name: str, kind: str, cells: pd.Series, levels: list[str]) -> Verdict
     known = values[~np.isnan(values)]
     if len(known) == 0:
         return Verdict(None, "empty")
-    if np.ptp(known) == 0:
-        if len(known) == len(values):
-            return Verdict(None, "constant")
-        # A tick or a blank: all that the column says is whether it is filled in.
-        return _filled_or_not(name, kind, levels, float(known[0]), len(values) - len(known))
+    if np.ptp(known) == 0 and len(known) == len(values):  # With gaps, it is a tick or a blank.
+        return Verdict(None, "constant")
     if kind == "number" and _numbers_identify(name, known, cells.dtype.kind != "f"):
         return Verdict(None, "identifier")
 
@@ -78,17 +83,13 @@ def _scale(name: str, kind: str, cells: pd.Series, levels: list[str]) -> Verdict
     return Verdict(Scale.of(name, kind, levels, values), "; ".join(notes), bool(unread.any()))
 
 
-def _filled_or_not(name: str, kind: str, levels: list[str], value: float, n_gaps: int) -> Verdict:
-    scale = Scale(name, kind, levels, np.array([value]), np.zeros(1), value, 1.0, [], True)
-    return Verdict(scale, "; ".join(["one value", *_gap_note(n_gaps)]))
-
-
 def _numbers_identify(name: str, known: np.ndarray, may_count_rows: bool) -> bool:
     """Tell whether whole numbers are named as identifiers are, or just count the rows."""
     if (known % 1).any():
         return False
     n_distinct = len(pd.unique(known))
-    if _ID_NAME.search(name) and n_distinct > min(max(_FEW, len(known) / 3), len(known) - 1):
+    is_varied = n_distinct == len(known) > 2 or n_distinct > max(_FEW, len(known) / 3)
+    if is_varied and _ID_NAME.search(name):
         return True
     if not may_count_rows or n_distinct < max(_FEW, len(known)) or np.ptp(known) > 2 * len(known):
         return False
@@ -96,14 +97,18 @@ def _numbers_identify(name: str, known: np.ndarray, may_count_rows: bool) -> boo
     return bool(0 <= known.min() <= _FEW or len(known) > 10 * _FEW)
 
 
-def _category(name: str, counts: pd.Series, n_gaps: int) -> Verdict:
-    if len(counts) == 1 and n_gaps == 0:
-        return Verdict(None, "constant")
+def _why_not_a_category(counts: pd.Series, n_gaps: int) -> str | None:
+    if len(counts) == 1:
+        return None if n_gaps else "constant"
     is_prose = np.mean([len(level.split()) for level in counts.index[:1000]]) >= 5
     if is_prose and (counts == 1).mean() >= 1 / 3:
-        return Verdict(None, "free text")
+        return "free text"
     if len(counts) > max(_FEW, counts.sum() / 2) or (len(counts) > 2 and counts.max() == 1):
-        return Verdict(None, "identifier")
+        return "identifier"
+    return None
+
+
+def _category(name: str, counts: pd.Series, n_gaps: int) -> Verdict:
     column = Category.of(name, counts.index.tolist(), n_gaps > 0)
     return Verdict(column, "; ".join([f"{len(counts):,} values", *_gap_note(n_gaps)]))
 

@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_array, column_or_1d
 
-from vicinal._tables.cells import GAPS, as_numbers, as_text, key, keys_of, tidy
+from vicinal._tables.cells import GAPS, as_text, key, keys_of, tidy
+from vicinal._tables.parsing import as_numbers
 
 Answers = tuple[NDArray[np.bool_], np.ndarray]
 """Which rows have a target, and the targets of those rows."""

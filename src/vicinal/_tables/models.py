@@ -141,8 +141,11 @@ class TableClassifier(ClassifierMixin, TableModel):
     def _task(self, y: np.ndarray) -> Classification:
         class_weight = self.class_weight
         if isinstance(class_weight, dict):
-            spelled = {key(label): label for label in pd.unique(y).tolist()}
-            class_weight = {spelled.get(key(k), k): factor for k, factor in class_weight.items()}
+            labels = Labels.of(y)
+            spelled = {key(label): label for label in labels.classes.tolist()}
+            given = {spelled.get(key(label), label): x for label, x in class_weight.items()}
+            # Naming every class keeps the dict valid on a sample that lacks some of them.
+            class_weight = dict(zip(spelled.values(), labels.weights(given), strict=True))
         return Classification(self.n_neighbors, self.n_jobs, class_weight)
 
 

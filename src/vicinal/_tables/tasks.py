@@ -13,9 +13,9 @@ from vicinal._estimators.regression import KNeighborsRegressor
 from vicinal._estimators.targets import Labels
 from vicinal._estimators.tuning import KNeighborsClassifierCV, KNeighborsRegressorCV
 from vicinal._search import thread_count
-from vicinal._tables.cells import Reading
 from vicinal._tables.columns import Floats
 from vicinal._tables.encoder import Encoder
+from vicinal._tables.parsing import Reading
 from vicinal._tables.weighting import Loss, Rows, choose_weights, class_loss, value_loss
 
 _KS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50)
@@ -140,9 +140,7 @@ class Classification(Task):
 
     def tuner(self, ks: list[int]) -> KNeighborsClassifierCV:
         # Accuracy ties over many k on an easy table; the Brier score also judges the confidence.
-        scoring = {None: "neg_brier_score", "balanced": "balanced_accuracy"}.get(
-            self.class_weight if not isinstance(self.class_weight, dict) else None
-        )
+        scoring = "balanced_accuracy" if self.class_weight == "balanced" else "neg_brier_score"
         return KNeighborsClassifierCV(ks, weights=list(_VOTES), scoring=scoring, **self._options)
 
     def loss(self, y: np.ndarray) -> Loss:

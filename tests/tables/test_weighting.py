@@ -1,0 +1,44 @@
+"""The choice of column weights."""
+
+import numpy as np
+import pytest
+from scipy.optimize import approx_fprime
+
+from vicinal._tables import weighting
+
+
+@pytest.fixture
+def points():
+    return np.random.default_rng(0).normal(size=(300, 6))
+
+
+def losses(signal):
+    return [
+        weighting.class_loss((signal > 0).astype(np.intp), np.array([1.0, 2.0])),
+        weighting.value_loss(signal),
+    ]
+
+
+@pytest.mark.parametrize("task", [0, 1])
+def test_the_gradient_is_the_slope_of_the_objective(points, task):
+    rows = np.arange(50)
+    neighbours = weighting._nearest_others(points, rows, 20, 1)
+    gaps = weighting._squared_gaps(points, [1, 2, 3], rows, neighbours)
+    given = gaps, rows, neighbours, losses(points[:, 0])[task]
+    settings = np.array([0.3, -0.5, -1.0, 1.5])
+    slope = approx_fprime(settings, lambda s: weighting._objective(s, *given)[0], 1e-6)
+    np.testing.assert_allclose(weighting._objective(settings, *given)[1], slope, atol=1e-3)
+
+
+@pytest.mark.parametrize("task", [0, 1])
+def test_columns_that_matter_only_together_are_found(points, task):
+    loss = losses(points[:, 0] * points[:, 1])[task]
+    weights = weighting.choose_weights(points, [1] * 6, loss, 1)
+    assert weights[:2].min() > 0.6
+    assert weights[2:].max() < 0.15
+
+
+def test_a_row_is_never_its_own_neighbour_among_copies():
+    rows = np.arange(30)
+    neighbours = weighting._nearest_others(np.zeros((30, 2)), rows, 5, 1)
+    assert (neighbours != rows[:, None]).all()
