@@ -190,6 +190,14 @@ class Predictor(Updatable):
         """
         return self._fit(X, y)
 
+    def _weights(self) -> Weights:
+        """Return the weighting in use, which a tuner chooses for itself."""
+        return self.weights
+
+    def _class_weighed(self, ballot: Ballot, snapshot: Snapshot, output: int) -> Ballot:
+        """Return the ballot with each vote multiplied by its class's factor, if there is one."""
+        return ballot
+
     def _poll(
         self,
         snapshot: Snapshot,
@@ -204,7 +212,7 @@ class Predictor(Updatable):
         outputs = range(len(snapshot.outputs))
         results: list[np.ndarray] = []
         for places, ballot in self._electorate(snapshot.corpus, queries):
-            ballot = ballot.weighed(self.weights)
+            ballot = ballot.weighed(self._weights())
             parts = [count(ballot, output) for output in outputs]
             if places is EVERY_QUERY:
                 return parts

@@ -14,6 +14,8 @@ from sklearn.utils.validation import column_or_1d
 
 from vicinal._estimators import voting
 from vicinal._estimators.base import Predictor
+from vicinal._estimators.conformal import PredictSetMixin
+from vicinal._estimators.explaining import ExplainMixin
 from vicinal._estimators.neighbors import (
     K_CONSTRAINT,
     RADIUS_CONSTRAINT,
@@ -29,7 +31,7 @@ from vicinal._search import Corpus
 _NO_VOTERS = -1
 
 
-class Classifier(ClassifierMixin, Predictor):
+class Classifier(ClassifierMixin, ExplainMixin, Predictor):
     """Counts the votes by class, whoever the voters are."""
 
     class_weight: Any
@@ -129,7 +131,7 @@ class Classifier(ClassifierMixin, Predictor):
         }
 
 
-class KNeighborsClassifier(KNeighborsMixin, Classifier):
+class KNeighborsClassifier(KNeighborsMixin, Classifier, PredictSetMixin):
     """Classify each query by a vote of its k nearest training rows.
 
     Parameters

@@ -11,6 +11,7 @@ from sklearn.utils._param_validation import Interval
 from vicinal._estimators import electorate
 from vicinal._estimators.adjacency import adjacency, check_mode
 from vicinal._estimators.base import NeighborsBase, Updatable
+from vicinal._estimators.conformal import UnusualnessMixin
 from vicinal._estimators.validation import check_k
 from vicinal._search import Corpus, Nearest, Within, thread_count
 
@@ -155,7 +156,7 @@ class RadiusNeighborsMixin(NeighborsBase):
         return electorate.within(corpus, queries, self._radius(), thread_count(self.n_jobs))
 
 
-class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, Updatable):
+class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, UnusualnessMixin, Updatable):
     """Exact searches for the nearest rows, or for those within a radius.
 
     Parameters

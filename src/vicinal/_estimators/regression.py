@@ -10,6 +10,8 @@ from sklearn.base import RegressorMixin
 
 from vicinal._estimators import voting
 from vicinal._estimators.base import Predictor
+from vicinal._estimators.conformal import PredictIntervalMixin
+from vicinal._estimators.explaining import ExplainMixin
 from vicinal._estimators.neighbors import (
     K_CONSTRAINT,
     RADIUS_CONSTRAINT,
@@ -23,7 +25,7 @@ from vicinal._estimators.voting import Ballot, Weights
 from vicinal._search import Corpus
 
 
-class Regressor(RegressorMixin, Predictor):
+class Regressor(RegressorMixin, ExplainMixin, Predictor):
     """Averages the voters' targets, whoever the voters are."""
 
     def predict(self, X: Any) -> np.ndarray:
@@ -53,7 +55,7 @@ class Regressor(RegressorMixin, Predictor):
         return Snapshot(corpus, tuple(map(Values.of, columns_of(y))), y.ndim == 2)
 
 
-class KNeighborsRegressor(KNeighborsMixin, Regressor):
+class KNeighborsRegressor(KNeighborsMixin, Regressor, PredictIntervalMixin):
     """Predict each query's target as the weighted mean over its k nearest training rows.
 
     The fitted attributes are those of `NearestNeighbors`.

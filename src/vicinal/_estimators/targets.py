@@ -49,6 +49,9 @@ class Values(NamedTuple):
     def values(self) -> np.ndarray:
         return self.column.array
 
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        return self.values[rows]
+
     def extended(self, y: np.ndarray) -> "Values":
         return Values(self.column.extended(_check_values(y)))
 
@@ -75,6 +78,9 @@ class Labels(NamedTuple):
     def can_hold(self, label: Any) -> bool:
         """Say whether `label` is of the same kind as the classes: a number, or text."""
         return _kind_of(label) is _kind_of(self.classes[0])
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        return self.classes[self.codes[rows]]
 
     def knowing(self, classes: ArrayLike) -> "Labels":
         """Return the same labels, with a place among the classes for each of `classes`."""

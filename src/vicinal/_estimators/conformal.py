@@ -1,0 +1,292 @@
+"""How far to trust an answer: prediction sets and intervals, and how unusual a query is.
+
+Each compares a score of the query with the same score of the training rows, each of those judged
+without itself. That is the jackknife form of conformal prediction: it sets no data aside, and its
+coverage is approximate.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from numbers import Real
+from typing import Any, TypeVar
+
+import numpy as np
+
+from vicinal._estimators import voting
+from vicinal._estimators.base import NeighborsBase, Predictor
+from vicinal._estimators.electorate import VOTES_PER_BALLOT, count_queries
+from vicinal._estimators.ranking import Ranking, excerpt, rankings
+from vicinal._estimators.snapshot import Snapshot
+from vicinal._estimators.voting import Ballot
+from vicinal._search import Corpus, thread_count
+
+T = TypeVar("T")
+
+# A larger model is calibrated on a sample of this many rows, which fixes a share to about 0.003.
+CALIBRATION_ROWS = 20_000
+# A class's closeness counts for so little beside its votes that it only breaks their ties.
+_CLOSENESS = 1e-6
+# How far past the voters to look when a set needs classes that got no vote.
+_RUNNERS_UP = 30
+# Fewer neighbours than this say too little about how much the targets vary near a query.
+_FEWEST_WITNESSES = 5
+# The share of the average error that is expected even where all the neighbours agree.
+_LEAST_SPREAD = 0.25
+
+
+class UnusualnessMixin(NeighborsBase):
+    """Says how far outside the training rows a query lies. For estimators that have a k."""
+
+    _k: Callable[..., int]
+
+    def unusualness(self, X: Any) -> np.ndarray:
+        """Return the share of training rows that lie closer to their neighbours than each query.
+
+        Closeness is the mean distance to the k nearest rows. Queries like the training rows
+        score evenly from 0 to 1, so about 1% of them exceed 0.99. The first call searches around
+        the training rows, or a fixed sample of 20,000 of them.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_queries, n_features), or None
+            The queries. None means each training row, without itself.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+
+        Examples
+        --------
+        >>> from vicinal import NearestNeighbors
+        >>> model = NearestNeighbors(n_neighbors=1).fit([[0], [1], [3], [7]])
+        >>> model.unusualness([[0.5], [10], [50]])
+        array([0.  , 0.75, 1.  ])
+        """
+        snapshot = self._fitted()
+        corpus, queries, k = snapshot.corpus, self._queries(X), self._k()
+
+        def remoteness(queries: Any, own_rows: np.ndarray | None = None) -> np.ndarray:
+            found = rankings(corpus, queries, k, False, thread_count(self.n_jobs), own_rows)
+            return np.concatenate([r.ballot.totals(r.ballot.distances / k) for r in found])
+
+        usual = snapshot.cached(
+            ("remoteness", k), lambda: np.sort(remoteness(None, _calibration_rows(corpus, k)))
+        )
+        return usual.searchsorted(remoteness(queries)) / len(usual)
+
+
+class _Calibrated(UnusualnessMixin, Predictor):
+    """A k-nearest predictor that can measure its own errors on the training rows."""
+
+    include_ties: bool
+
+    def _rankings(
+        self, corpus: Corpus, queries: Any, width: int, own_rows: np.ndarray | None = None
+    ) -> Iterator[Ranking]:
+        """Search for `width` neighbours if there are so many, and always for k."""
+        most = 0 if _is_graph(corpus) else len(corpus) - 1
+        width = max(self._k(), min(width, most))
+        threads = thread_count(self.n_jobs)
+        return rankings(corpus, queries, width, self.include_ties, threads, own_rows)
+
+    def _calibration(self, snapshot: Snapshot, key: Any, measure: Callable[[np.ndarray], T]) -> T:
+        """Return `measure` of the calibration rows, worked out once for each way of voting."""
+        k, weights = self._k(), self._weights()
+        key = (key, k, self.include_ties, repr(weights))
+        # A function's repr is its address, which stays its own only while it is kept alive.
+        return snapshot.cached(
+            key, lambda: (measure(_calibration_rows(snapshot.corpus, k)), weights)
+        )[0]
+
+
+class PredictSetMixin(_Calibrated):
+    """Gives a k-nearest classifier `predict_set`."""
+
+    class_weight: Any
+    tie_break: str
+
+    def predict_set(self, X: Any, confidence: float = 0.9) -> Any:
+        """Return, for each query, a set of classes that is likely to hold the true one.
+
+        A set always holds the class that `predict` gives. Others join in order of their votes,
+        and then of how near their nearest row is. The coverage is approximate, is an average
+        over all queries, and assumes that new rows are like the training rows. The first call
+        searches around the training rows, or a fixed sample of 20,000 of them.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_queries, n_features), or None
+            The queries. None means each training row, without its own vote.
+        confidence : float, default=0.9
+            The share of sets that should hold the true class, between 0 and 1. If there are too
+            few training rows to vouch for it, the sets hold every class.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_queries, n_classes), or a list with one for each output
+            The columns are in the order of `classes_`.
+
+        Examples
+        --------
+        >>> from vicinal import KNeighborsClassifier
+        >>> model = KNeighborsClassifier().fit([[x] for x in range(20)], list("aaaaaaababbabbbbbbbb"))
+        >>> model.predict_set([[1], [9]])
+        array([[ True, False],
+               [ True,  True]])
+        """
+        snapshot = self._fitted()
+        _check_confidence(confidence)
+        queries = self._queries(X)
+        outputs = range(len(snapshot.outputs))
+        for width in (self._k(), self._k() + _RUNNERS_UP):
+            bars = [_quantile(d, confidence) for d in self._doubts_of_truth(snapshot, width)]
+            if max(bars) < 1:
+                break  # only classes with a vote can pass, so the voters are enough to search for
+
+        n_queries = count_queries(snapshot.corpus, queries)
+        sets = [
+            np.full((n_queries, len(snapshot.outputs[o].classes)), bars[o] >= 1) for o in outputs
+        ]
+        for ranking in self._rankings(snapshot.corpus, queries, width):
+            for output, labels in enumerate(snapshot.outputs):
+                ballot = self._votes(ranking, snapshot, output)
+                likely = self._doubts(ranking, ballot, labels) <= bars[output]
+                rows, owners = ranking.ballot.rows[likely], ranking.ballot.owners[likely]
+                sets[output][ranking.places[owners], labels.codes[rows]] = True
+                best = voting.winners(
+                    ballot, labels.codes, len(labels.classes), self.tie_break, self.include_ties
+                )
+                sets[output][ranking.places, best] = True
+        return sets if snapshot.outputs_2d else sets[0]
+
+    def _votes(self, ranking: Ranking, snapshot: Snapshot, output: int) -> Ballot:
+        return self._class_weighed(ranking.at(self._k()).weighed(self._weights()), snapshot, output)
+
+    @staticmethod
+    def _doubts(ranking: Ranking, ballot: Ballot, labels: Any) -> np.ndarray:
+        """Score the case against each neighbour's class; a class's doubt is the least of these.
+
+        It is 1 less the class's share of the votes, less a little for being nearly as close as
+        the nearest neighbour. So a class with no neighbour has a doubt of 1.
+        """
+        starts, owners, distances, rows, _ = ranking.ballot
+        with np.errstate(invalid="ignore"):
+            closeness = np.nan_to_num(distances[starts][owners] / distances, nan=1.0)
+        shares = np.empty(len(rows))
+        n_classes, sizes = len(labels.classes), ballot.sizes
+        step = max(1, VOTES_PER_BALLOT // n_classes)  # bounds the table of probabilities
+        for first in range(0, len(starts), step):
+            some = slice(first, first + step)
+            part = excerpt(ballot, ballot.starts[some], sizes[some])
+            table = voting.probabilities(part, labels.codes, n_classes)
+            theirs = slice(*owners.searchsorted([first, first + step]))
+            shares[theirs] = table[owners[theirs] - first, labels.codes[rows[theirs]]]
+        return 1 - shares - _CLOSENESS * (1 + closeness)
+
+    def _doubts_of_truth(self, snapshot: Snapshot, width: int) -> np.ndarray:
+        """Return the doubts of the calibration rows' own classes: outputs x rows, ascending."""
+
+        def measure(own_rows: np.ndarray) -> np.ndarray:
+            least = np.empty((len(snapshot.outputs), len(own_rows)))
+            for ranking in self._rankings(snapshot.corpus, None, width, own_rows):
+                starts, owners, _, rows, _ = ranking.ballot
+                for output, labels in enumerate(snapshot.outputs):
+                    doubts = self._doubts(ranking, self._votes(ranking, snapshot, output), labels)
+                    wrong = labels.codes[rows] != labels.codes[own_rows[ranking.places]][owners]
+                    doubts[wrong] = 1
+                    least[output, ranking.places] = np.minimum.reduceat(doubts, starts)
+            return np.sort(least)
+
+        return self._calibration(snapshot, ("doubts", width, repr(self.class_weight)), measure)
+
+
+class PredictIntervalMixin(_Calibrated):
+    """Gives a k-nearest regressor `predict_interval`."""
+
+    def predict_interval(self, X: Any, confidence: float = 0.9) -> np.ndarray:
+        """Return, for each query, an interval that is likely to hold the true target.
+
+        It is centred on `predict`, and wider where the neighbours' targets (five at least)
+        disagree with that. The coverage is approximate, is an average over all queries, and
+        assumes that new rows are like the training rows. The first call searches around the
+        training rows, or a fixed sample of 20,000 of them.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_queries, n_features), or None
+            The queries. None means each training row, without its own vote.
+        confidence : float, default=0.9
+            The share of intervals that should hold the true target, between 0 and 1. If there
+            are too few training rows to vouch for it, the intervals are infinite.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, 2) or (n_queries, n_outputs, 2)
+            The low and high ends.
+
+        Examples
+        --------
+        >>> from vicinal import KNeighborsRegressor
+        >>> model = KNeighborsRegressor().fit([[x] for x in range(50)], [9, 11] * 25)
+        >>> model.predict_interval([[20]]).round(1)
+        array([[ 8.6, 11. ]])
+        """
+        snapshot = self._fitted()
+        _check_confidence(confidence)
+        queries = self._queries(X)
+
+        def measure(own_rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            means, spreads = self._means_and_spreads(snapshot, None, own_rows)
+            errors = abs(means - [output.values[own_rows] for output in snapshot.outputs])
+            floors = _LEAST_SPREAD * errors.mean(axis=1, keepdims=True) + np.finfo(float).tiny
+            return np.sort(errors / (spreads + floors)), floors
+
+        ratios, floors = self._calibration(snapshot, "errors", measure)
+        means, spreads = self._means_and_spreads(snapshot, queries)
+        margins = (spreads + floors) * [[_quantile(r, confidence)] for r in ratios]
+        intervals = np.stack([(means - margins).T, (means + margins).T], axis=-1)
+        return intervals if snapshot.outputs_2d else intervals[:, 0]
+
+    def _means_and_spreads(
+        self, snapshot: Snapshot, queries: Any, own_rows: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the predictions and their mean gap from the neighbours, as outputs x queries."""
+        n_queries = count_queries(snapshot.corpus, queries) if own_rows is None else len(own_rows)
+        means, spreads = np.empty((2, len(snapshot.outputs), n_queries))
+        for ranking in self._rankings(snapshot.corpus, queries, _FEWEST_WITNESSES, own_rows):
+            ballot, witnesses = ranking.at(self._k()).weighed(self._weights()), ranking.ballot
+            for output, targets in enumerate(snapshot.outputs):
+                mean = voting.mean(ballot, targets.values)
+                gaps = abs(targets.values[witnesses.rows] - mean[witnesses.owners])
+                means[output, ranking.places] = mean
+                spreads[output, ranking.places] = witnesses.totals(gaps) / witnesses.sizes
+        return means, spreads
+
+
+def _check_confidence(confidence: Any) -> None:
+    if not (isinstance(confidence, Real) and 0 < float(confidence) < 1):
+        raise ValueError(
+            f"confidence must be above 0 and below 1, such as 0.9 for 90%; got {confidence!r}."
+        )
+
+
+def _calibration_rows(corpus: Corpus, k: int) -> np.ndarray:
+    """Choose by the number of rows alone, so that an updated model matches a fresh fit."""
+    if len(corpus) <= k:
+        raise ValueError(
+            f"Calibration leaves each training row out in turn, so n_neighbors={k} needs at least "
+            f"{k + 1} rows, but the model has {len(corpus)}. Fit more rows, or lower n_neighbors."
+        )
+    size = min(len(corpus), CALIBRATION_ROWS)
+    return np.sort(np.random.default_rng(0).choice(len(corpus), size, replace=False))
+
+
+def _quantile(scores: np.ndarray, confidence: float) -> float:
+    """Return the least of `scores` (ascending) that a new one stays within with `confidence`."""
+    rank = math.ceil((len(scores) + 1) * confidence)
+    return scores[rank - 1] if rank <= len(scores) else math.inf
+
+
+def _is_graph(corpus: Corpus) -> bool:
+    """Whether the corpus is a sparse graph of distances, which may list only k neighbours."""
+    return corpus.metric.name == "precomputed" and not isinstance(corpus.rows, np.ndarray)

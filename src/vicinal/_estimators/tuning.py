@@ -1,0 +1,318 @@
+"""Estimators that choose their own k, weighting and p by cross-validation."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator
+from itertools import product
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import rankdata
+from sklearn.base import is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+
+from vicinal._estimators.base import Predictor
+from vicinal._estimators.classification import KNeighborsClassifier
+from vicinal._estimators.folds import Fold, Scorer
+from vicinal._estimators.regression import KNeighborsRegressor
+from vicinal._estimators.validation import check_k, check_targets
+from vicinal._estimators.voting import Weights
+
+_DEFAULT_LARGEST_K = 50
+_TUNED = ("n_neighbors", "p", "weights")  # in the order in which GridSearchCV varies them
+_TUNER_CONSTRAINTS = {
+    **dict.fromkeys(_TUNED, "no_validation"),  # the plain estimator checks each of their values
+    "cv": ["cv_object"],
+    "scoring": [str, callable, None],
+}
+
+Split = tuple[np.ndarray, np.ndarray]
+
+
+class _Tuner(Predictor):
+    """Fits as the estimator `_plain` does with the best of the parameters, then acts as it."""
+
+    cv: Any
+    scoring: Any
+    n_neighbors: Any
+    best_params_: dict[str, Any]
+    _plain: ClassVar[Any]
+
+    def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Score every combination of the parameters, then fit all the rows with the best.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The rows; with ``metric="precomputed"``, the distances between them.
+        y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+            The targets.
+        groups : array-like of shape (n_rows,), default=None
+            Each row's group, for a `cv` such as `GroupKFold`.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X, y, groups=groups)
+
+    def _fit(self, X: Any, y: Any = None, classes: Any = None, groups: Any = None) -> Self:
+        self._validate_params()
+        ps, weightings = self._choices("p"), self._choices("weights")
+        model = self._candidate(p=ps[0])._fit(X, y, classes)
+        rows = model._fitted().corpus.rows
+        targets = check_targets(y, rows.shape[0], self)
+        if not model._fitted().outputs_2d:
+            targets = targets.ravel()
+        splits = self._splits(rows, targets, groups)
+        ks = self._ks(min(len(train) for train, _ in splits) if splits else len(targets) - 1)
+
+        ascending, scorer = sorted(set(ks)), self._scorer(model, targets)
+        table = [
+            [fold.scores(weights, scorer, truth) for weights in weightings]
+            for p in ps
+            for fold, truth in self._folds(p, rows, targets, splits, ascending)
+        ]
+        scores = np.reshape(table, (len(ps), -1, len(weightings), len(ascending)))
+        by_candidate = scores.transpose(3, 0, 2, 1)[np.searchsorted(ascending, ks)]
+        grid = [dict(zip(_TUNED, values, strict=True)) for values in product(ks, ps, weightings)]
+        results = _results(grid, by_candidate.reshape(len(grid), -1), bool(splits))
+
+        best = int(results["rank_test_score"].argmin())
+        if grid[best]["p"] != ps[0]:
+            model = self._candidate(p=grid[best]["p"])._fit(X, targets, classes)
+        draft = copy.copy(self)
+        draft._corpus_of(model)  # takes the number and names of its columns
+        draft._adopt(model._fitted())
+        vars(draft).update(
+            cv_results_=results,
+            best_index_=best,
+            best_params_=dict(grid[best]),
+            best_score_=float(results["mean_test_score"][best]),
+        )
+        self.__dict__ = draft.__dict__
+        return self
+
+    def _k(self, n_neighbors: int | None = None) -> int:
+        return check_k(self.best_params_["n_neighbors"] if n_neighbors is None else n_neighbors)
+
+    def _weights(self) -> Weights:
+        return self.best_params_["weights"]
+
+    def _candidate(self, **params: Any) -> Any:
+        """Return the plain estimator, with `params` and all of ours that are not tuned."""
+        shared = self.get_params(deep=False)
+        for name in _TUNER_CONSTRAINTS:
+            del shared[name]
+        return self._plain(**shared, **params)
+
+    def _choices(self, name: str) -> list[Any]:
+        """Return the values to try for a parameter, which may be given as just one."""
+        given = getattr(self, name)
+        several = isinstance(given, Iterable) and not (isinstance(given, str) or callable(given))
+        values = list(given) if several else [given]
+        if not values:
+            raise ValueError(f"{name} is empty. Give at least one value to try.")
+        for value in values:
+            self._plain(**{name: value})._validate_params()
+        return values
+
+    def _ks(self, n_rows: int) -> list[int]:
+        """Return the values of k to try, where a fold may have as few as `n_rows` to search."""
+        if self.n_neighbors is None:
+            ks = list(range(1, min(_DEFAULT_LARGEST_K, max(n_rows, 1)) + 1))
+        else:
+            ks = [check_k(k) for k in self._choices("n_neighbors")]
+        if max(ks) > n_rows:
+            raise ValueError(
+                f"n_neighbors goes up to {max(ks)}, but cross-validation leaves only {n_rows} rows "
+                f"to search, and needs more than 1 sample. Try smaller values, or fit more rows."
+            )
+        return ks
+
+    def _splits(self, rows: Any, y: np.ndarray, groups: Any) -> list[Split]:
+        """Return each fold's training and test row numbers; none for leave-one-out."""
+        if self.cv is None:
+            if groups is not None:
+                raise ValueError("groups needs a cv that uses them, such as GroupKFold().")
+            return []
+        splits = list(check_cv(self.cv, y, classifier=is_classifier(self)).split(rows, y, groups))
+        numbers = np.arange(len(y))
+        if not splits or not all(len(part) for split in splits for part in split):
+            raise ValueError("cv must give at least one split, with rows on both of its sides.")
+        return [(numbers[train], numbers[test]) for train, test in splits]
+
+    def _folds(
+        self, p: float, rows: Any, y: np.ndarray, splits: list[Split], ks: list[int]
+    ) -> Iterator[tuple[Fold, np.ndarray]]:
+        """Yield each fold, with the true targets of its test rows."""
+        if not splits:
+            yield Fold(self._candidate(p=p).fit(rows, y), rows, ks, leave_one_out=True), y
+        for train, test in splits:
+            known, held_out = rows[train], rows[test]
+            if self.metric == "precomputed":
+                known, held_out = known[:, train], held_out[:, train]
+            model = self._candidate(p=p).fit(known, y[train])
+            yield Fold(model, held_out, ks, leave_one_out=False), y[test]
+
+    def _scorer(self, model: Any, y: np.ndarray) -> Scorer:
+        if is_classifier(self) and y.ndim == 1 and self.scoring in (None, "accuracy"):
+            # scikit-learn's checks of the labels would take longer than all the rest of the fit.
+            return lambda trial, rows, truth: np.mean(trial.predict(rows) == truth)
+        return check_scoring(model, self.scoring)
+
+
+def _results(grid: list[dict[str, Any]], scores: np.ndarray, by_split: bool) -> dict[str, Any]:
+    """Lay out `scores`, candidates x folds, as `GridSearchCV.cv_results_` does."""
+    means = scores.mean(axis=1)
+    if np.isnan(means).all():
+        raise ValueError("Every score is NaN. Choose a scoring that is defined on every fold.")
+    columns: dict[str, Any] = {"params": grid}
+    for name, dtype in zip(_TUNED, (int, float, object), strict=True):
+        columns[f"param_{name}"] = np.fromiter((params[name] for params in grid), dtype)
+    if by_split:
+        columns |= {f"split{i}_test_score": column for i, column in enumerate(scores.T)}
+    return columns | {
+        "mean_test_score": means,
+        "std_test_score": scores.std(axis=1),
+        "rank_test_score": rankdata(np.where(np.isnan(means), np.inf, -means), "min").astype(int),
+    }
+
+
+class KNeighborsClassifierCV(_Tuner, KNeighborsClassifier):
+    """A `KNeighborsClassifier` that chooses its k, weighting and p by cross-validation.
+
+    The scores are those of `GridSearchCV`, but one search for each `p` and fold serves every k
+    and weighting. Once fitted, it has all the methods of the plain estimator, with the best
+    parameters; `partial_fit` and `remove` keep them.
+
+    Parameters
+    ----------
+    n_neighbors : list of int, default=None
+        The values of k to try. None is 1 to 50, or as many as the rows allow.
+    weights : list of str or callable, default="uniform"
+        The weightings to try, or just one.
+    p : list of float, default=2
+        The powers of the Minkowski metric to try, or just one.
+    cv : int, splitter or iterable of splits, default=None
+        How to hold rows out, as for `GridSearchCV`. None is leave-one-out, with all the rows'
+        predictions scored together as one test set.
+    scoring : str or callable, default=None
+        A scikit-learn scorer or its name. None is accuracy.
+    algorithm, leaf_size, metric, metric_params, n_jobs, class_weight, tie_break, include_ties
+        See `KNeighborsClassifier`.
+
+    Attributes
+    ----------
+    best_params_ : dict
+        The `n_neighbors`, `p` and `weights` with the highest score; the first, if several tie.
+    best_score_ : float
+        Their mean score over the folds.
+    best_index_ : int
+        Their place in `cv_results_`.
+    cv_results_ : dict of arrays
+        Every combination's parameters and scores, under `GridSearchCV`'s names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from vicinal import KNeighborsClassifierCV
+    >>> model = KNeighborsClassifierCV().fit(*load_iris(return_X_y=True))
+    >>> model.best_params_, model.best_score_
+    ({'n_neighbors': 19, 'p': 2, 'weights': 'uniform'}, 0.98)
+    """
+
+    _plain = KNeighborsClassifier
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **KNeighborsClassifier._parameter_constraints,
+        **_TUNER_CONSTRAINTS,
+    }
+
+    def __init__(
+        self,
+        n_neighbors: Iterable[int] | None = None,
+        *,
+        weights: Any = "uniform",
+        p: Any = 2,
+        cv: Any = None,
+        scoring: str | Scorer | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str | Callable[..., float] = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        class_weight: Any = None,
+        tie_break: str = "first",
+        include_ties: bool = False,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.p = p
+        self.cv = cv
+        self.scoring = scoring
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.class_weight = class_weight
+        self.tie_break = tie_break
+        self.include_ties = include_ties
+
+
+class KNeighborsRegressorCV(_Tuner, KNeighborsRegressor):
+    """A `KNeighborsRegressor` that chooses its k, weighting and p by cross-validation.
+
+    It works as `KNeighborsClassifierCV` does, and has the same attributes for its results.
+
+    Parameters
+    ----------
+    n_neighbors, weights, p, cv
+        What to try, and how to hold rows out: see `KNeighborsClassifierCV`.
+    scoring : str or callable, default=None
+        A scikit-learn scorer or its name. None is R².
+    algorithm, leaf_size, metric, metric_params, n_jobs, include_ties
+        See `KNeighborsRegressor`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from vicinal import KNeighborsRegressorCV
+    >>> model = KNeighborsRegressorCV([1, 20, 200], weights=["uniform", "distance"])
+    >>> model.fit(*load_diabetes(return_X_y=True)).best_params_
+    {'n_neighbors': 20, 'p': 2, 'weights': 'distance'}
+    """
+
+    _plain = KNeighborsRegressor
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **KNeighborsRegressor._parameter_constraints,
+        **_TUNER_CONSTRAINTS,
+    }
+
+    def __init__(
+        self,
+        n_neighbors: Iterable[int] | None = None,
+        *,
+        weights: Any = "uniform",
+        p: Any = 2,
+        cv: Any = None,
+        scoring: str | Scorer | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str | Callable[..., float] = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        include_ties: bool = False,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.p = p
+        self.cv = cv
+        self.scoring = scoring
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.include_ties = include_ties
