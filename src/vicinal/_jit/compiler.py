@@ -13,64 +13,103 @@ from functools import cache
 from typing import Any
 
 from numba import config, njit, types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Flags, compile_extra
+from numba.core.registry import cpu_target
 from numba.core.typing import templates
-from numba.extending import lower_builtin, overload
+from numba.extending import lower_builtin
 
 from vicinal._jit import JITTABLE, Function
 from vicinal._jit.cache import KernelCache
 
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_subroutines: set[Callable] = set()
 
 
 def kernel(function: Callable) -> Any:
     """Compile `function` on its first call with each set of types, and cache the result."""
     if config.DISABLE_JIT:
         raise RuntimeError("vicinal's kernels need Numba's compiler: unset NUMBA_DISABLE_JIT.")
-    dispatcher = njit(nogil=True, **_OPTIONS)(function)
+    options = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+    dispatcher = njit(no_rewrites=True, **options)(function)
     dispatcher._cache = KernelCache(function, _prepare)
     return dispatcher
 
 
 def subroutine(function: Function) -> Function:
-    """Let kernels call a function that is too large or too rarely run to inline."""
-    _expose(function, inline=False)
+    """Like `jittable`, for a function too large or too rarely run to inline."""
+    _subroutines.add(function)
+    JITTABLE.append(function)
     return function
+
+
+class _LinkOnly(JITCodeLibrary):
+    """Code that only ever runs linked into a kernel.
+
+    Numba would optimise it and make machine code of it, and again at each level of calls above
+    it. Leaving both to the kernel halves the time spent in LLVM.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+@cache
+def _compile_part(function: Callable, argument_types: tuple) -> Any:
+    flags = Flags()
+    flags.error_model, flags.nrt, flags.forceinline = "numpy", False, function not in _subroutines
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_rewrites = True
+    typing, target = cpu_target.typing_context, cpu_target.target_context
+    library = _LinkOnly(target.codegen(), function.__qualname__)
+    return compile_extra(typing, target, function, argument_types, None, flags, {}, library)
+
+
+def _signature(function: Callable, argument_types: tuple) -> Any:
+    return _compile_part(function, tuple(map(types.unliteral, argument_types))).signature
+
+
+def _call(function: Callable, context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    part = _compile_part(function, signature.args)
+    context.add_linking_libs([part.library])
+    return context.call_internal(builder, part.fndesc, signature, args)
 
 
 def _prepare(argument_types: Any) -> None:
     """Tell Numba of the functions and methods that a kernel with these arguments may call."""
     for function in JITTABLE:
-        _expose(function)
+        _expose_function(function)
     for kind in argument_types:
         if isinstance(kind, types.BaseNamedTuple):
             for name, member in vars(kind.instance_class).items():
                 if inspect.isfunction(member) and not name.startswith("_"):
-                    _expose(member)
                     _expose_method(name)
         if isinstance(kind, types.BaseTuple):
             _prepare(kind)
 
 
 @cache
-def _expose(function: Callable, inline: bool = True) -> None:
-    options = {**_OPTIONS, "forceinline": inline}
-    overload(function, jit_options=options, strict=False)(lambda *args: function)
+def _expose_function(function: Callable) -> None:
+    @templates.infer_global(function)
+    class Call(templates.AbstractTemplate):
+        def generic(self, args: tuple, keywords: dict) -> Any:
+            return _signature(function, args)
+
+    lower_builtin(function, types.VarArg(types.Any))(lambda *lowering: _call(function, *lowering))
 
 
 @cache
 def _expose_method(name: str) -> None:
     """Make `tuple.name(...)` a call of the function of that name in the tuple's class."""
 
-    def function_type(typing: Any, owner: Any) -> Any:
-        return typing.resolve_value_type(getattr(owner.instance_class, name))
-
     class Call(templates.AbstractTemplate):
         key = types.BaseNamedTuple, name
 
         def generic(self, args: tuple, keywords: dict) -> Any:
-            args = self.this, *map(types.unliteral, args)
-            found = function_type(self.context, self.this).get_call_type(self.context, args, {})
-            return found.as_method()
+            method = getattr(self.this.instance_class, name)
+            whole = _signature(method, (self.this, *args))
+            return templates.signature(whole.return_type, *whole.args[1:], recvr=self.this)
 
     @templates.infer_getattr
     class Attribute(templates.AttributeTemplate):
@@ -83,8 +122,5 @@ def _expose_method(name: str) -> None:
 
     @lower_builtin(Call.key, types.BaseNamedTuple, types.VarArg(types.Any))
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        typing = context.typing_context
-        kind = function_type(typing, signature.args[0])
-        compiled = context.get_function(kind, kind.get_call_type(typing, signature.args, {}))
-        context.add_linking_libs(getattr(compiled, "libs", ()))
-        return compiled(builder, args)
+        method = getattr(signature.args[0].instance_class, name)
+        return _call(method, context, builder, signature, args)
