@@ -1,0 +1,164 @@
+"""What the Dask estimators share: fitting shards, and searching them lazily."""
+
+import copy
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed, delayed
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from vicinal._estimators.validation import check_k
+from vicinal._estimators.voting import Weights
+from vicinal._metrics import Metric, resolve_metric
+from vicinal._search import Corpus, thread_count
+from vicinal.dask import _shards, _targets
+from vicinal.dask._partitions import Partition, as_arrays, as_rows, header, join, split
+
+# Neighbours that one shard returns for one block of queries: about 25 MB.
+_BLOCK_NEIGHBORS = 2**20
+
+
+class Sharded(BaseEstimator):
+    """An estimator whose training rows are held by Dask."""
+
+    n_neighbors: int
+    algorithm: str
+    leaf_size: int
+    metric: Any
+    p: float
+    metric_params: dict[str, Any] | None
+    n_jobs: int | None
+
+    def kneighbors(
+        self, X: Any, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Lazily find each query's nearest rows, ordered by distance and then by row number.
+
+        Parameters
+        ----------
+        X : Dask array, Dask DataFrame or array-like of shape (n_queries, n_features)
+        n_neighbors : int, default=None
+            How many to find, if not the estimator's own number.
+        return_distance : bool, default=True
+            Whether to return the distances too.
+
+        Returns
+        -------
+        distances : Dask array of shape (n_queries, n_neighbors)
+            Only if `return_distance`. Pass both arrays to one `dask.compute`, to search once.
+        rows : Dask array of shape (n_queries, n_neighbors)
+            Row numbers, counted through the training partitions in order.
+        """
+        k = check_k(self.n_neighbors if n_neighbors is None else n_neighbors)
+        blocks = self._search(X, k)
+        rows = join([Partition(found.rows, n) for found, n in blocks], (k,), np.int64)
+        if not return_distance:
+            return rows
+        return join([Partition(found.distances, n) for found, n in blocks], (k,), np.float64), rows
+
+    def _fit(self, X: Any, y: Any = None) -> Self:
+        """Fit a copy and then take its attributes, so that a failure changes nothing."""
+        self._validate_params()
+        draft = copy.copy(self)
+        validate_data(draft, header(X), skip_check_array=True)
+        indexer = partial(
+            Corpus.of, metric=draft._metric(), algorithm=self.algorithm, leaf_size=self.leaf_size
+        )
+        y_parts = [] if y is None else as_arrays(y)
+        # One graph for both, so that a source which they share is read once.
+        corpora, y_parts = dask.persist(_shards.index(X, indexer), y_parts)
+        settled = _shards.settle(corpora, indexer)
+        draft.n_samples_fit_ = int(sum(length for _, length in settled))
+        draft._shards = _shards.attach(settled, draft._encode(y_parts))
+        self.__dict__ = draft.__dict__
+        return self
+
+    def _metric(self) -> Metric:
+        if self.metric == "precomputed":
+            raise ValueError("vicinal.dask searches rows, and takes no precomputed distances.")
+        no_rows = np.empty((0, self.n_features_in_))
+        return resolve_metric(self.metric, self.p, self.metric_params, no_rows)
+
+    def _encode(self, y_parts: list[Delayed]) -> da.Array:
+        """Return the targets as numbers, rows x outputs."""
+        return da.empty((self.n_samples_fit_, 0), chunks=-1)
+
+    def _search(self, X: Any, k: int) -> list[Partition]:
+        """Return the lazy candidates of each block of queries."""
+        check_is_fitted(self)
+        validate_data(self, header(X), skip_check_array=True, reset=False)
+        if k > self.n_samples_fit_:
+            raise ValueError(
+                f"n_neighbors is {k}, but the model has {self.n_samples_fit_} rows. "
+                "Ask for fewer neighbours, or fit more rows."
+            )
+        threads = 1 if self.n_jobs is None else thread_count(self.n_jobs)
+        return [
+            Partition(_shards.search(self._shards, as_rows(block), k, threads), block.length)
+            for block in split(X, max(1, _BLOCK_NEIGHBORS // k))
+        ]
+
+
+class ShardedPredictor(Sharded):
+    """A sharded estimator whose neighbours vote."""
+
+    weights: Weights
+    predict: Callable[[Any], da.Array]
+    _scorer: Callable[..., float]
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Compute the training rows and their targets, and keep them on the workers.
+
+        Parameters
+        ----------
+        X : Dask array, Dask DataFrame or array-like of shape (n_rows, n_features)
+        y : Dask collection or array-like of shape (n_rows,) or (n_rows, n_outputs)
+            Matched to the rows by position. Its partitions need not be those of `X`.
+
+        Returns
+        -------
+        self
+        """
+        if y is None:
+            raise ValueError(f"{type(self).__name__} needs a target in y for each row of X.")
+        return self._fit(X, y)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return a classifier's accuracy, or a regressor's R².
+
+        This is not lazy: it brings `y` and the predictions, though not `X`, to the client.
+
+        Parameters
+        ----------
+        X, y
+            Queries and their true targets, in the forms that `fit` takes.
+        sample_weight : Dask collection or array-like of shape (n_queries,), default=None
+
+        Returns
+        -------
+        float
+        """
+        named = {"y_true": y, "y_pred": self.predict(X), "sample_weight": sample_weight}
+        lazy = {name: as_arrays(column) for name, column in named.items() if column is not None}
+        (computed,) = dask.compute(lazy)
+        return self._scorer(**{name: np.concatenate(parts) for name, parts in computed.items()})
+
+    def _poll(self, X: Any, counts: list[tuple[_targets.Count, np.ndarray]]) -> list[da.Array]:
+        """Return each output's lazy answers, given how to count it and its answer to no queries."""
+        blocks = self._search(X, check_k(self.n_neighbors))
+        answers = []
+        for output, (count, blank) in enumerate(counts):
+            poll = delayed(partial(_targets.poll, count, self.weights, output, blank), name="vote")
+            parts = [Partition(poll(found), length) for found, length in blocks]
+            answers.append(join(parts, blank.shape[1:], blank.dtype))
+        return answers
+
+
+def side_by_side(outputs: list[da.Array]) -> da.Array:
+    """Return the outputs' predictions as the columns of one array."""
+    return da.stack(outputs, axis=1, allow_unknown_chunksizes=True)

@@ -1,0 +1,267 @@
+"""The public estimators."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed, delayed
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils.validation import check_is_fitted
+
+from vicinal._estimators import classification, neighbors, regression, voting
+from vicinal._estimators.targets import Labels, class_factors
+from vicinal._estimators.voting import Ballot, Weights
+from vicinal.dask import _targets
+from vicinal.dask._base import Sharded, ShardedPredictor, side_by_side
+from vicinal.dask._partitions import Partition, join
+
+
+class NearestNeighbors(Sharded):
+    """Exact searches for the nearest rows of a Dask array or DataFrame.
+
+    Parameters
+    ----------
+    n_neighbors, algorithm, leaf_size, metric, p, metric_params
+        See `vicinal.NearestNeighbors`. The metric cannot be "precomputed", and any parameters
+        that it needs must be given.
+    n_jobs : int, default=None
+        Threads for each task. None is one, since Dask already runs a task on each core.
+
+    Attributes
+    ----------
+    n_samples_fit_, n_features_in_, feature_names_in_
+        See `vicinal.NearestNeighbors`.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from vicinal.dask import NearestNeighbors
+    >>> model = NearestNeighbors(n_neighbors=2).fit(da.arange(100, chunks=30)[:, None])
+    >>> model.kneighbors([[29.75]], return_distance=False).compute()
+    array([[30, 29]])
+    """
+
+    _parameter_constraints: ClassVar = neighbors.NearestNeighbors._parameter_constraints
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 5,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str | Callable[..., float] = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Compute the rows to search, and keep them on the workers.
+
+        Parameters
+        ----------
+        X : Dask array, Dask DataFrame or array-like of shape (n_rows, n_features)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X)
+
+
+class KNeighborsClassifier(ClassifierMixin, ShardedPredictor):
+    """Classify each query by a vote of its k nearest rows in a Dask array or DataFrame.
+
+    Parameters
+    ----------
+    n_neighbors, weights, class_weight, tie_break
+        How to vote: see `vicinal.KNeighborsClassifier`.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs
+        How to search: see `vicinal.dask.NearestNeighbors`.
+
+    Attributes
+    ----------
+    classes_, n_samples_fit_, n_features_in_, feature_names_in_
+        See `vicinal.KNeighborsClassifier`.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from vicinal.dask import KNeighborsClassifier
+    >>> x = da.arange(100, chunks=30)
+    >>> KNeighborsClassifier().fit(x[:, None], x // 50).predict([[10], [90]]).compute()
+    array([0, 1])
+    """
+
+    _parameter_constraints: ClassVar = classification.KNeighborsClassifier._parameter_constraints
+    _scorer = staticmethod(accuracy_score)
+    score = ShardedPredictor.score
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: str | Callable[..., float] = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        class_weight: Any = None,
+        tie_break: str = "first",
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.class_weight = class_weight
+        self.tie_break = tie_break
+
+    def predict(self, X: Any) -> da.Array:
+        """Lazily predict each query's class.
+
+        Parameters
+        ----------
+        X : Dask array, Dask DataFrame or array-like of shape (n_queries, n_features)
+
+        Returns
+        -------
+        Dask array of shape (n_queries,) or (n_queries, n_outputs)
+        """
+        counts = [
+            (partial(_winners, classes, factors, self.tie_break), classes[:0])
+            for classes, factors in self._weighed_classes()
+        ]
+        outputs = self._poll(X, counts)
+        return side_by_side(outputs) if len(outputs) > 1 else outputs[0]
+
+    def predict_proba(self, X: Any) -> Any:
+        """Lazily return each class's share of the votes on each query.
+
+        Parameters
+        ----------
+        X : Dask array, Dask DataFrame or array-like of shape (n_queries, n_features)
+
+        Returns
+        -------
+        Dask array of shape (n_queries, n_classes), or a list of them with one for each output
+            The columns are in the order of `classes_`.
+        """
+        counts = [
+            (partial(_probabilities, factors), np.empty((0, len(classes))))
+            for classes, factors in self._weighed_classes()
+        ]
+        outputs = self._poll(X, counts)
+        return outputs if len(outputs) > 1 else outputs[0]
+
+    def _weighed_classes(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return each output's classes, and the factor on each class's votes."""
+        check_is_fitted(self)
+        if self.class_weight is None:
+            return [(labels.classes, np.ones(len(labels.classes))) for labels in self._outputs]
+        return [
+            (labels.classes, class_factors(self.class_weight, self._outputs, output))
+            for output, labels in enumerate(self._outputs)
+        ]
+
+    def _encode(self, y_parts: list[Delayed]) -> da.Array:
+        partitions, _ = _targets.measured(y_parts, self.n_samples_fit_)
+        self._outputs: list[Labels] = _targets.census(partitions)
+        classes = [classes for classes, _ in self._weighed_classes()]
+        self.classes_ = classes if len(classes) > 1 else classes[0]
+        encode = delayed(partial(_targets.as_codes, classes), name="encode")
+        return join([Partition(encode(y), n) for y, n in partitions], (len(classes),), np.intp)
+
+
+class KNeighborsRegressor(RegressorMixin, ShardedPredictor):
+    """Predict the weighted mean target of each query's k nearest rows in a Dask collection.
+
+    The fitted attributes are those of `vicinal.dask.NearestNeighbors`.
+
+    Parameters
+    ----------
+    n_neighbors, weights
+        How to vote: see `vicinal.KNeighborsClassifier`.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs
+        How to search: see `vicinal.dask.NearestNeighbors`.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from vicinal.dask import KNeighborsRegressor
+    >>> x = da.arange(100, chunks=30)
+    >>> KNeighborsRegressor(2).fit(x[:, None], 10 * x).predict([[29.5]]).compute()
+    array([295.])
+    """
+
+    _parameter_constraints: ClassVar = regression.KNeighborsRegressor._parameter_constraints
+    _scorer = staticmethod(r2_score)
+    score = ShardedPredictor.score
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: str | Callable[..., float] = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def predict(self, X: Any) -> da.Array:
+        """Lazily predict each query's target, in float64.
+
+        Parameters
+        ----------
+        X : Dask array, Dask DataFrame or array-like of shape (n_queries, n_features)
+
+        Returns
+        -------
+        Dask array of shape (n_queries,) or (n_queries, n_outputs)
+        """
+        check_is_fitted(self)
+        outputs = self._poll(X, [(voting.mean, np.empty(0))] * math.prod(self._target_shape))
+        return side_by_side(outputs) if self._target_shape else outputs[0]
+
+    def _encode(self, y_parts: list[Delayed]) -> da.Array:
+        partitions, self._target_shape = _targets.measured(y_parts, self.n_samples_fit_)
+        values = [Partition(delayed(_targets.as_values)(y), n) for y, n in partitions]
+        return join(values, (math.prod(self._target_shape),), np.float64)
+
+
+def _winners(
+    classes: np.ndarray, factors: np.ndarray, tie_break: str, ballot: Ballot, codes: np.ndarray
+) -> np.ndarray:
+    return classes[voting.winners(ballot.scaled(factors[codes]), codes, len(classes), tie_break)]
+
+
+def _probabilities(factors: np.ndarray, ballot: Ballot, codes: np.ndarray) -> np.ndarray:
+    return voting.probabilities(ballot.scaled(factors[codes]), codes, len(factors))

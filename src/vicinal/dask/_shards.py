@@ -1,0 +1,116 @@
+"""The training rows, spread over the workers, and the graph of tasks that searches them."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed, delayed
+from dask.sizeof import sizeof
+from dask.utils import parse_bytes
+
+from vicinal._search import Corpus, Nearest, merge, storage
+from vicinal._search.results import unfilled
+from vicinal.dask._partitions import Partition, as_rows, split
+from vicinal.dask._pinning import pin_shards, pinned_key
+
+Indexer = Callable[[Any], Corpus]
+
+_BROADCAST_LIMIT = "64 MiB"
+_MERGE_WIDTH = 8
+
+
+class Shard(NamedTuple):
+    """A lazy `Corpus` of the rows from `start` on, and their targets as rows x outputs."""
+
+    corpus: Delayed
+    start: int
+    length: int
+    targets: Delayed
+
+
+class Candidates(NamedTuple):
+    """Some queries' nearest rows among some shards. `targets` is queries x k x outputs."""
+
+    distances: np.ndarray
+    rows: np.ndarray
+    targets: np.ndarray
+
+
+def index(X: Any, indexer: Indexer) -> list[Delayed]:
+    """Return a lazy corpus for each partition, or None for an empty one."""
+    pin_shards()
+    task = delayed(partial(_index, indexer), name="index")
+    return [task(as_rows(partition), dask_key_name=pinned_key()) for partition in split(X)]
+
+
+def settle(corpora: Sequence[Delayed], indexer: Indexer) -> list[Partition]:
+    """Wait for persisted corpora. Drop the empty ones, and join the rest if they are small."""
+    lengths, sizes = zip(*dask.compute(*map(delayed(_measure), corpora)), strict=True)
+    kept = [Partition(*pair) for pair in zip(corpora, lengths, strict=True) if pair[1]]
+    if not kept:
+        raise ValueError("X has no rows. A model needs at least one.")
+    if sum(sizes) > parse_bytes(dask.config.get("vicinal.broadcast-limit", _BROADCAST_LIMIT)):
+        return kept
+    # This one is not pinned, so Dask copies it to each worker that has queries to answer.
+    whole = delayed(partial(_gather, indexer), name="gather")(*(rows for rows, _ in kept))
+    return [Partition(whole.persist(), sum(lengths))]
+
+
+def attach(corpora: Sequence[Partition], targets: da.Array) -> list[Shard]:
+    """Cut the targets to match the corpora, and wait until both are on the workers."""
+    lengths = tuple(int(length) for _, length in corpora)
+    parts = dask.persist(*(rows for rows, _ in split(targets.rechunk({0: lengths}))))
+    lazy_corpora = [corpus for corpus, _ in corpora]
+    dask.compute(*map(delayed(len), [*lazy_corpora, *parts]))
+    return list(map(Shard, lazy_corpora, accumulate(lengths, initial=0), lengths, parts))
+
+
+def search(shards: Sequence[Shard], queries: Delayed, k: int, threads: int) -> Delayed:
+    """Return the lazy `Candidates` of one block of queries, among all the shards."""
+    found = [
+        delayed(_search)(shard.corpus, shard.targets, queries, shard.start, k, threads)
+        for shard in shards
+    ]
+    while len(found) > 1:
+        groups = (found[i : i + _MERGE_WIDTH] for i in range(0, len(found), _MERGE_WIDTH))
+        found = [delayed(_merge)(k, *group) for group in groups]
+    return found[0]
+
+
+@sizeof.register(Corpus)
+def _size_of_corpus(corpus: Corpus) -> int:
+    return sizeof(corpus.rows)
+
+
+def _index(indexer: Indexer, rows: Any) -> Corpus | None:
+    return indexer(rows) if rows.shape[0] else None
+
+
+def _measure(corpus: Corpus | None) -> tuple[int, int]:
+    return (0, 0) if corpus is None else (len(corpus), sizeof(corpus))
+
+
+def _gather(indexer: Indexer, *corpora: Corpus) -> Corpus:
+    return indexer(storage.join([corpus.rows for corpus in corpora]))
+
+
+def _search(
+    corpus: Corpus, targets: np.ndarray, queries: Any, start: int, k: int, threads: int
+) -> Candidates:
+    k = min(k, len(corpus))
+    distances, rows = corpus.nearest(queries, k, threads) if queries.shape[0] else unfilled(0, k)
+    return Candidates(distances, rows + np.int64(start), targets[rows])
+
+
+def _merge(k: int, *parts: Candidates) -> Candidates:
+    distances, rows, targets = (np.concatenate(field, axis=1) for field in zip(*parts, strict=True))
+    # The parts come in the order of their rows, so among equal distances a candidate's place
+    # breaks the tie as its row would. Merging places lets the targets follow.
+    places = np.broadcast_to(np.arange(rows.shape[1]), rows.shape)
+    best = merge([Nearest(distances, places)], k)
+    chosen = np.arange(len(rows))[:, None], best.rows
+    return Candidates(best.distances, rows[chosen], targets[chosen])

@@ -1,0 +1,99 @@
+"""A query and the neighbours that decide it."""
+
+from typing import Any
+
+import numpy as np
+from contourpy import contour_generator
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from sklearn.base import is_classifier
+
+from vicinal._estimators.neighbors import KNeighborsMixin
+from vicinal._metrics import Metric
+from vicinal._search import Corpus
+from vicinal.plot import _plane, _style
+from vicinal.plot._plane import Points
+
+_RESOLUTION = 200
+_MOST_ZOOMS = 8
+
+
+def neighbors(model: Any, X: Any, y: Any, query: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw a query among the labelled points, with its neighbours and the circle that holds them.
+
+    The circle is that of the model's metric: a diamond under Manhattan distance, for example.
+    A classifier's prediction is the title.
+
+    Parameters
+    ----------
+    model : KNeighborsClassifier or NearestNeighbors
+        A model fitted on two columns.
+    X : array-like or DataFrame of shape (n_rows, 2)
+        The rows that it was fitted on.
+    y : array-like of shape (n_rows,)
+        Their labels, of at most 56 classes.
+    query : pair of float
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from vicinal import KNeighborsClassifier, plot
+    >>> X, y = [[0, 0], [1, 0], [3, 2], [4, 4]], ["a", "a", "b", "b"]
+    >>> plot.neighbors(KNeighborsClassifier(3).fit(X, y), X, y, (1, 1)).get_title()
+    'k=3 predicts a'
+    """
+    if not isinstance(model, KNeighborsMixin):
+        raise ValueError(
+            "neighbors needs one of vicinal's k-neighbour estimators (of a pipeline, pass the "
+            f"last step and the transformed rows); got {type(model).__name__}."
+        )
+    corpus, table = model._fitted().corpus, _plane.as_table(X)
+    centre = np.ravel(query).astype(float)
+    if corpus.n_columns != 2 or centre.shape != (2,):
+        raise ValueError(
+            f"neighbors draws two columns, but the model has {corpus.n_columns} and the query "
+            f"{len(centre)}. Fit a model on the pair to draw."
+        )
+    plane = _plane.plane_of(table, None)
+    if not np.array_equal(plane.points, corpus.rows):
+        raise ValueError("X must be the rows that the model was fitted on, in the same order.")
+    labels = _style.check_labels(y, len(table))
+    asked = _plane.like(X, plane.rows_at(centre[None]))
+    (distances,), (rows,) = model.kneighbors(asked)
+    near = plane.points[rows]
+
+    ax = _style.axes_or_new(ax)
+    spokes = [(centre, point) for point in near]
+    ax.add_collection(LineCollection(spokes, colors="0.6", linewidths=0.8, zorder=0))
+    _style.draw_classes(ax, plane.points, labels, np.unique(labels))
+    ax.scatter(*near.T, s=150, facecolors="none", edgecolors="black", label=f"{len(rows)} nearest")
+    _draw_circle(ax, corpus.metric, centre, near, distances[-1])
+    ax.plot(*centre, "k*", markersize=12, label="query")
+    ax.set_aspect("equal", adjustable="datalim")
+    if is_classifier(model):
+        ax.set_title(f"k={len(rows)} predicts {_style.literal(model.predict(asked)[0])}")
+    return _style.label(ax, *plane.names)
+
+
+def _draw_circle(ax: Axes, metric: Metric, centre: Points, near: Points, radius: float) -> None:
+    """Trace the places that are `radius` from the centre under the metric."""
+    if radius == 0:
+        return
+    from_centre = Corpus.of(centre[None], metric)
+    reach = 1.05 * np.abs(near - centre).max()
+    # Widen the view until the circle closes; under some metrics, such as cosine, it never does.
+    for _ in range(_MOST_ZOOMS):
+        places = _plane.grid(centre - reach, centre + reach, _RESOLUTION)
+        found = from_centre.nearest(places.reshape(-1, 2), 1, threads=1)
+        distances = found.distances.reshape(_RESOLUTION, _RESOLUTION)
+        if min(distances[[0, -1]].min(), distances[:, [0, -1]].min()) > radius:
+            break
+        reach *= 1.5
+    outline = contour_generator(places[..., 0], places[..., 1], distances).lines(radius)
+    style: dict[str, Any] = {"colors": "black", "linewidths": 1, "linestyles": "--"}
+    ax.add_collection(LineCollection(outline, label=f"radius {radius:.3g}", **style))

@@ -1,0 +1,73 @@
+"""The regions that a classifier gives to each class."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+from sklearn.base import is_classifier
+
+from vicinal.plot import _plane, _style
+
+_RESOLUTIONS = range(2, 2001)
+
+
+def decision_regions(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    features: Sequence[int | str] | None = None,
+    resolution: int = 250,
+    ax: Axes | None = None,
+) -> Axes:
+    """Shade the region of each class, under the data.
+
+    With more than two columns the shading is a flat slice through the model's space, so a point
+    that lies off the slice may be classified otherwise than the shade beneath it.
+
+    Parameters
+    ----------
+    model : classifier
+        A fitted classifier, or a pipeline that ends in one.
+    X : array-like or DataFrame of shape (n_rows, n_columns)
+        The rows to draw, with the columns that the model was fitted on.
+    y : array-like of shape (n_rows,)
+        Their labels, of at most 56 classes.
+    features : pair of int or str, optional
+        Two numeric columns to draw; the rest are held at their median or commonest value.
+        By default, more than two columns are standardised and projected on their first two
+        principal components.
+    resolution : int, default=250
+        The number of predictions along each axis, from 2 to 2,000.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from vicinal import KNeighborsClassifier, plot
+    >>> X, y = load_iris(return_X_y=True)
+    >>> ax = plot.decision_regions(KNeighborsClassifier().fit(X, y), X, y, features=(2, 3))
+    """
+    if not is_classifier(model):
+        raise ValueError(f"decision_regions needs a classifier; got {type(model).__name__}.")
+    if resolution not in _RESOLUTIONS:
+        raise ValueError(f"resolution must be a whole number from 2 to 2,000; got {resolution!r}.")
+    plane = _plane.plane_of(_plane.as_table(X), features)
+    labels = _style.check_labels(y, len(plane.points))
+    places = _plane.grid(*_plane.bounds(plane.points), resolution)
+    predicted = model.predict(_plane.like(X, plane.rows_at(places.reshape(-1, 2))))
+
+    classes = np.union1d(model.classes_, labels)
+    shades = to_rgba_array([_style.color(index) for index in range(len(classes))], alpha=0.25)
+    winners = np.searchsorted(classes, predicted).reshape(resolution, resolution)
+    ax = _style.axes_or_new(ax)
+    ax.pcolormesh(places[..., 0], places[..., 1], shades[winners], rasterized=True)
+    _style.draw_classes(ax, plane.points, labels, classes)
+    return _style.label(ax, *plane.names)

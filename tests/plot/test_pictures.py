@@ -1,0 +1,155 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.colors import to_rgb
+from matplotlib.patches import Circle, Rectangle
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import make_column_transformer
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+import vicinal
+from vicinal import KNeighborsClassifier, plot, textbook
+
+rng = np.random.default_rng(0)
+WIDE = rng.normal(size=(80, 4))
+X = WIDE[:, :2]
+Y = np.where(X[:, 0] > 0, "right", "left")
+MODEL = KNeighborsClassifier().fit(X, Y)
+TREE = textbook.KDTree([(2, 3), (5, 4), (9, 6), (4, 7), (8, 1), (7, 2)])
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def drawn(ax, label):
+    return next(item for item in ax.get_children() if str(item.get_label()).startswith(label))
+
+
+def tuner():
+    weights = ["uniform", "distance"]
+    return vicinal.KNeighborsClassifierCV(n_neighbors=[9, 1, 5], weights=weights).fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda ax: plot.decision_regions(MODEL, X, Y, resolution=20, ax=ax),
+        lambda ax: plot.neighbors(MODEL, X, Y, (0, 0), ax=ax),
+        lambda ax: plot.k_curve(tuner(), ax=ax),
+        lambda ax: plot.tree_search(TREE, (2, 4.5), ax=ax),
+    ],
+)
+def test_each_picture_labels_and_returns_the_axes_given(draw):
+    figure, ax = plt.subplots()
+    assert draw(ax) is ax
+    assert all([ax.get_xlabel(), ax.get_ylabel(), legend(ax)])
+    assert plt.get_fignums() == [figure.number]
+    figure.canvas.draw()
+
+
+def test_a_region_has_the_colour_of_the_class_predicted_there():
+    ax = plot.decision_regions(MODEL, X, Y, resolution=20)
+    mesh = ax.collections[0]
+    corners = np.asarray(mesh.get_coordinates())
+    centres = (corners[1:, 1:] + corners[:-1, :-1]).reshape(-1, 2) / 2
+    colours = {label: to_rgb(drawn(ax, label).get_facecolor()[0]) for label in MODEL.classes_}
+    expected = [colours[label] for label in MODEL.predict(centres)]
+    assert_allclose(mesh.get_array().reshape(-1, 4)[:, :3], expected)
+
+
+def test_more_columns_are_projected_or_chosen():
+    model = KNeighborsClassifier().fit(WIDE, Y)
+    assert plot.decision_regions(model, WIDE, Y, resolution=9).get_xlabel().startswith("component")
+    ax = plot.decision_regions(model, WIDE, Y, features=(3, 0), resolution=9)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("column 3", "column 0")
+    assert_array_equal(drawn(ax, "left").get_offsets(), WIDE[Y == "left"][:, [3, 0]])
+
+
+def test_a_table_with_text_is_sliced_along_two_numeric_columns():
+    table = pd.DataFrame(X, columns=["a", "b"]).assign(kind=rng.choice(["p", "q"], len(X)))
+    encoder = make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough")
+    model = make_pipeline(encoder, KNeighborsClassifier()).fit(table, Y)
+    ax = plot.decision_regions(model, table, Y, features=("b", "a"), resolution=9)
+    assert ax.get_xlabel() == "b"
+    with pytest.raises(ValueError, match="'kind' is not numeric"):
+        plot.decision_regions(model, table, Y)
+
+
+def test_names_stay_text():
+    table = pd.DataFrame(X, columns=[r"$\oops$", "b"])
+    labels = np.where(Y == "left", "_hidden", r"$5 to \$^9$")
+    ax = plot.neighbors(KNeighborsClassifier().fit(table, labels), table, labels, (2, 0))
+    ax.figure.canvas.draw()  # would raise, were any of them parsed as mathematics
+    assert " _hidden" in legend(ax)
+
+
+@pytest.mark.parametrize("p", [1, 2, np.inf])
+def test_neighbours_are_marked_inside_the_circle_of_the_metric(p):
+    query = np.array([0.2, -0.1])
+    distances = np.linalg.norm(X - query, p, axis=1)
+    nearest = np.argsort(distances)[:5]
+    ax = plot.neighbors(KNeighborsClassifier(p=p).fit(X, Y), X, Y, query)
+    assert_array_equal(drawn(ax, "5 nearest").get_offsets(), X[nearest])
+    (outline,) = drawn(ax, "radius").get_segments()
+    assert_allclose(outline[0], outline[-1])
+    assert_allclose(np.linalg.norm(outline - query, p, axis=1), distances[nearest[-1]], rtol=0.01)
+
+
+def test_a_query_on_its_only_neighbour_has_no_circle():
+    ax = plot.neighbors(vicinal.NearestNeighbors(n_neighbors=1).fit(X), X, Y, X[0])
+    assert legend(ax) == ["left", "right", "1 nearest", "query"]
+
+
+def test_the_curve_has_a_line_for_each_weighting_and_marks_the_best():
+    fitted = tuner()
+    *lines, best = plot.k_curve(fitted).lines
+    assert [line.get_xdata().tolist() for line in lines] == [[1, 5, 9]] * 2
+    assert max(line.get_ydata().max() for line in lines) == fitted.best_score_
+    assert best.get_xydata().tolist() == [[fitted.best_params_["n_neighbors"], fitted.best_score_]]
+
+
+def test_the_tree_search_shows_the_path_the_circles_and_the_skipped_side():
+    ax = plot.tree_search(TREE, (2, 4.5))
+    assert drawn(ax, "first descent").get_xydata().tolist() == [[7, 2], [5, 4], [4, 7]]
+    radii = [patch.radius for patch in ax.patches if isinstance(patch, Circle)]
+    assert_allclose(radii, [3.202, 3.041, 1.5], atol=5e-4)
+    assert [patch.get_x() for patch in ax.patches if isinstance(patch, Rectangle)] == [7]
+    assert len(drawn(ax, "cuts").get_segments()) == 3
+
+
+@pytest.mark.parametrize(
+    ("draw", "cause"),
+    [
+        (lambda: plot.decision_regions(vicinal.KNeighborsRegressor(), X, Y), "classifier"),
+        (lambda: plot.decision_regions(MODEL, X, Y[1:]), "one label for each"),
+        (lambda: plot.decision_regions(MODEL, X, np.arange(80)), "56 classes"),
+        (lambda: plot.decision_regions(MODEL, X[:, :1], Y), "two or more columns"),
+        (lambda: plot.decision_regions(MODEL, X, Y, features=(0, 2)), "no column 2"),
+        (lambda: plot.decision_regions(MODEL, X, Y, features=(0, 0)), "different columns"),
+        (lambda: plot.decision_regions(MODEL, X, Y, resolution=10**6), "resolution"),
+        (lambda: plot.neighbors(make_pipeline(MODEL), X, Y, (0, 0)), "last step"),
+        (lambda: plot.neighbors(MODEL, X, Y, (0, 0, 0)), "two columns"),
+        (lambda: plot.neighbors(MODEL, X[::-1], Y, (0, 0)), "fitted on"),
+        (lambda: plot.k_curve(MODEL), "tuner"),
+        (lambda: plot.tree_search(textbook.KDTree([(1, 2, 3)]), (0, 0, 0)), "two-dimensional"),
+    ],
+)
+def test_bad_input_is_refused_before_a_figure_is_opened(draw, cause):
+    with pytest.raises(ValueError, match=cause):
+        draw()
+    assert not plt.get_fignums()
+
+
+def test_an_unfitted_model_is_refused():
+    with pytest.raises(NotFittedError):
+        plot.decision_regions(KNeighborsClassifier(), X, Y)
