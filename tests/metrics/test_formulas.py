@@ -57,6 +57,10 @@ def test_zero_rows_are_at_zero_from_each_other_and_one_from_the_rest(name):
     assert table(name, rows, rows).tolist() == [[0, 0, 1], [0, 0, 1], [1, 1, 0]]
 
 
+def test_hamming_takes_weights():
+    assert table("hamming", np.array([[1, 0]]), np.zeros((1, 2)), w=[1, 3]) == 0.25
+
+
 def test_constant_rows_have_no_correlation():
     rows = np.array([[0.1, 0.1, 0.1], [0.7, 0.7, 0.7], [1, 2, 4]])
     assert table("correlation", rows, rows[:1]).tolist() == [[0, 0, 1]]
@@ -94,9 +98,10 @@ def gap(query, row, times=1):
         (gap, {"times": 2}, 2),
         ("pyfunc", {"func": gap}, 1),
         (DistanceMetric.get_metric("manhattan"), {}, 1),
+        (DistanceMetric.get_metric("minkowski", p=1, w=np.full(3, 2.0)), {}, 2),
     ],
 )
-def test_functions_and_metric_objects_are_scanned(metric, params, times, store):
+def test_functions_and_metric_objects_are_searched(metric, params, times, store):
     rows = awkward("ties", 12, 3, seed=0, dtype=np.uint8)
     found = corpus_of(store(rows), metric, "kd_tree", **params).nearest(None, 3, 2)
     distances, expected = reference.nearest(rows, None, 3, "manhattan")

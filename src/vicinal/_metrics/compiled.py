@@ -55,7 +55,7 @@ class Cosine(Metric):
         least = np.minimum(np.minimum(row_squares, query_squares), both)
         extreme = (least < norms.TINY) | (both > norms.HUGE)
         if extreme.any():
-            zero_rows, zero_queries = ~rows.any(axis=1), ~queries.any(axis=1)[:, None]
+            zero_rows, zero_queries = ~rows.any(axis=1), ~queries.any(axis=1, keepdims=True)
             zero = zero_rows | zero_queries
             distances = np.where(zero, zero_rows != zero_queries, distances)
             with np.errstate(over="ignore"):

@@ -32,6 +32,7 @@ _WITHOUT_PARAMETERS: dict[str, Callable[[str, dict[str, Any]], Metric]] = {
     ),
 }
 _WITH_PARAMETERS = ["minkowski", "p", "seuclidean", "mahalanobis", "hamming", "pyfunc"]
+_WEIGHTED_BY_SCIPY = ["braycurtis", "canberra", "correlation", "hamming", "sqeuclidean"]
 _NAMES = sorted([*_POWERS, *_WITHOUT_PARAMETERS, *_WITH_PARAMETERS])
 
 VALID_METRICS = {algorithm: list(_NAMES) for algorithm in ("ball_tree", "kd_tree", "brute")}
@@ -54,7 +55,7 @@ def resolve_metric(
     if callable(metric):
         return scanned.Function(metric, params, partial(metric, **params))
     if hasattr(metric, "pairwise"):
-        return scanned.PairwiseFunction(metric, params, metric.pairwise)
+        return _from_object(metric, rows)
     if metric not in _NAMES:
         raise ValueError(
             f"Metric {metric!r} not valid. Use a function of two rows, or one of: "
@@ -73,7 +74,11 @@ def resolve_metric(
         return _standardised(params, n_columns)
     if metric == "mahalanobis":
         return _mahalanobis(params, n_columns)
+    if metric in _WEIGHTED_BY_SCIPY and params.get("w") is not None:
+        _allow_only(metric, params, "w")
+        return scanned.FromSciPy(metric, {"w": _weights(params, n_columns)})
     _allow_only(metric, params)
+    params = {}
     if metric in _POWERS:
         return compiled.Minkowski(metric, params, _POWERS[metric])
     if metric == "hamming":
@@ -81,15 +86,20 @@ def resolve_metric(
     return _WITHOUT_PARAMETERS[metric](metric, params)
 
 
+def _from_object(metric: Any, rows: Any) -> Metric:
+    """A ``DistanceMetric`` hides its parameters, so only one that has none can be compiled."""
+    name = type(metric).__name__.rpartition("Distance")[0].lower()
+    known = name in (*_POWERS, "haversine", "hamming", "jaccard")
+    if known and type(metric).__module__.startswith("sklearn.") and isinstance(rows, np.ndarray):
+        return resolve_metric(name, None, None, rows)
+    return scanned.PairwiseFunction(metric, {}, metric.pairwise)
+
+
 def _minkowski(p: Any, params: dict[str, Any], n_columns: int) -> Metric:
     _allow_only("minkowski", params, "w")
     if not isinstance(p, Real) or not float(p) > 0:
         raise ValueError(f"p must be a number greater than 0; got {p!r}.")
-    power, weights = float(p), None
-    if params.get("w") is not None:
-        weights = _array(params, "w", (n_columns,))
-        if (weights < 0).any():
-            raise ValueError("w cannot contain negative weights.")
+    power, weights = float(p), _weights(params, n_columns)
     params = {"p": p, "w": weights}
     if power < 1:
         return scanned.FromSciPy("minkowski", params)
@@ -141,6 +151,15 @@ def _mahalanobis(params: dict[str, Any], n_columns: int) -> Metric:
             raise ValueError("VI must be positive semi-definite, as an inverse covariance is.")
         factor = (vectors * np.sqrt(values.clip(min=0))).T * scales
     return compiled.Mahalanobis("mahalanobis", {key: matrix}, factor)
+
+
+def _weights(params: dict[str, Any], n_columns: int) -> np.ndarray | None:
+    if params.get("w") is None:
+        return None
+    weights = _array(params, "w", (n_columns,))
+    if (weights < 0).any():
+        raise ValueError("w cannot contain negative weights.")
+    return weights
 
 
 def _array(params: dict[str, Any], key: str, shape: tuple[int, ...]) -> np.ndarray:

@@ -31,6 +31,9 @@ from vicinal._search.threads import pieces, run
 _COMMON = 1 / 10
 # Rows and stored values visited by one task, which keeps it well under a second.
 _TASK_WORK = 2**27
+# The collector's two slots. As NumPy integers, Numba does not compile for each value.
+_ANSWER: Any = np.int64(0)
+_GUESS: Any = np.int64(1)
 
 
 class _Products(NamedTuple):
@@ -191,7 +194,6 @@ def _search(
     first: int,
     last: int,
 ) -> None:
-    answer, guess = np.int64(0), np.int64(1)
     for query in range(first, last):
         _add_overlaps(split, index, queries, work, query)
         half = queries.halves[query]
@@ -199,34 +201,34 @@ def _search(
         # Measuring those first leaves next to nothing for the second pass.
         likely = -np.inf
         if found.answers.k:
-            found.open(guess, query)
-            found.limits[guess] = np.inf
+            found.open(_GUESS, query)
+            found.limits[_GUESS] = np.inf
             for batch in range(len(work.lows)):
-                if work.lows[batch] < found.limits[guess]:
-                    found.offer(guess, work.lows[batch], batch)
-                    found.tighten(guess, False)
-            found.tighten(guess, True)
-            likely = found.limits[guess]
-        found.open(answer, query)
+                if work.lows[batch] < found.limits[_GUESS]:
+                    found.offer(_GUESS, work.lows[batch], batch)
+                    found.tighten(_GUESS, False)
+            found.tighten(_GUESS, True)
+            likely = found.limits[_GUESS]
+        found.open(_ANSWER, query)
         for above, up_to in ((-np.inf, likely), (likely, np.inf)):
             for batch in range(len(work.lows)):
                 # Padding has an infinite bound, which even an infinite radius must not admit.
-                limit = min(split.bound(found.limits[answer]) + TINY, up_to, 1e308)
+                limit = min(split.bound(found.limits[_ANSWER]) + TINY, up_to, 1e308)
                 if work.lows[batch] > limit:
                     continue
                 bounds = _bounds(index, load(work.overlaps, batch * BATCH, BATCH), batch, half)
                 passed = bits(bounds <= limit) & ~bits(bounds <= above)
                 while passed:
-                    row = batch * BATCH + np.int64(lowest_bit(passed))
+                    row: Any = batch * BATCH + np.int64(lowest_bit(passed))
                     passed &= passed - 1
                     if queries.apart_is_one and work.overlaps[row] == 0:
                         distance = 1.0 if index.halves[row] + half else 0.0
                     else:
                         size = _align(index.rows, row, queries.rows, query, work.aligned)
                         distance = formula.distance(work.aligned[0][:size], work.aligned[1][:size])
-                    found.offer(answer, distance, row)
-                found.tighten(answer, False)
-        found.close(answer, query)
+                    found.offer(_ANSWER, distance, row)
+                found.tighten(_ANSWER, False)
+        found.close(_ANSWER, query)
 
 
 @jittable

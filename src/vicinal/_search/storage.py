@@ -17,7 +17,7 @@ _LARGEST = 1e150
 _SMALLEST = 1e-130
 
 _KEPT = ("float64", "float32", "int8", "uint8", "int16", "uint16")
-_STORED_AS = {np.dtype(name): np.dtype(name) for name in _KEPT} | {
+_STORED_AS: dict[np.dtype, np.dtype] = {np.dtype(name): np.dtype(name) for name in _KEPT} | {
     np.dtype("bool"): np.dtype("uint8"),
     np.dtype("float16"): np.dtype("float32"),
 }
