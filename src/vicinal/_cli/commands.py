@@ -33,13 +33,18 @@ def _reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 
     @click.option("--encoding", default="utf-8", metavar="NAME", help="Encoding, if not UTF-8.")
     @click.option("--decimal", type=click.Choice([".", ","]), help="Decimal mark, if in doubt.")
+    @click.option(
+        "--dates",
+        type=click.Choice(["day-first", "month-first"]),
+        help="How to read 01/02/2024, if in doubt.",
+    )
     @click.option("--sheet", metavar="NAME", help="Sheet of a workbook with several tables.")
     @functools.wraps(command)
-    def with_reader(encoding: str, decimal: str | None, sheet: str | None, **options: Any) -> None:
+    def with_reader(**options: Any) -> None:
         from vicinal._tables.reading import TableFile
 
-        table = functools.partial(TableFile, encoding=encoding, decimal=decimal, sheet=sheet)
-        command(table=table, **options)
+        reading = {name: options.pop(name) for name in ("encoding", "decimal", "dates", "sheet")}
+        command(table=functools.partial(TableFile, **reading), **options)
 
     return with_reader
 

@@ -72,8 +72,10 @@ class _Attributes:
                 self.scales[name] = spread if spread > 0 and not raw else 1.0
 
     def points(self, block: Block) -> np.ndarray:
-        numbers = [name for name, kind in self.kinds.items() if kind == "number"]
-        frame = block.frame(self.names, text=self.names, numbers=numbers)
+        numbers, dates = (
+            [name for name in self.names if self.kinds[name] == kind] for kind in ("number", "date")
+        )
+        frame = block.frame(self.names, text=self.names, numbers=numbers, dates=dates)
         parts = []
         for name, spelling in zip(self.names, frame.columns, strict=True):
             cells, category = tidy(frame[spelling]), self.categories.get(name)

@@ -33,7 +33,8 @@ def load_table_model(path: str) -> Model:
 def features(model: TableModel, block: Block) -> pd.DataFrame:
     """Read the model's columns as it read them in training, whatever this block happens to hold."""
     kinds = model.summary().columns["read_as"]
-    return block.frame(model.columns_, text=model.columns_, numbers=kinds.index[kinds == "number"])
+    numbers, dates = (kinds.index[kinds == kind] for kind in ("number", "date"))
+    return block.frame(model.columns_, text=model.columns_, numbers=numbers, dates=dates)
 
 
 def batches(model: Model, file: TableFile) -> Iterator[Block]:

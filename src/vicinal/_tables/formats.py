@@ -16,7 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from vicinal._tables.notation import GAPS, without
+from vicinal._tables.cells import GAPS
+from vicinal._tables.notation import without
 
 _BLOCK_CHARACTERS = 1 << 21
 _BLOCK_ROWS = 1 << 16
@@ -243,7 +244,7 @@ def _tidy(
 def _mark_gaps(column: pa.Array) -> pa.Array:
     if not pc.less(pc.binary_length(column), 2).true_count:
         return column
-    return without(column, pc.is_in(column, GAPS))
+    return without(column, pc.is_in(column, pa.array(GAPS)))
 
 
 def _tidy_typed(column: pa.Array) -> pa.Array:

@@ -6,9 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-GAPS = pa.array(["", "?"])
-# Among numbers these mean "no value". In a column of words they may be labels, and stay.
-_NUMERIC_GAPS = pa.array(["na", "n/a", "#n/a", "nan", "null", "none", "-", "."])
+from vicinal._tables.cells import GAP_WORDS
+
 _NO_TEXT = pa.scalar(None, pa.string())
 _SPACES = " \u00a0\u202f"
 _CURRENCIES = "$€£¥"
@@ -42,7 +41,7 @@ def read_numbers(cells: pa.Array, decimal: str = ".") -> np.ndarray:
     numbers = _plain_numbers(cells, decimal)
     if numbers is None:
         distinct = cells.dictionary_encode()
-        numbers = _dressed_numbers(distinct.dictionary, decimal).take(distinct.indices)
+        numbers = dressed_numbers(distinct.dictionary, decimal).take(distinct.indices)
     values = numbers.to_numpy(zero_copy_only=False, writable=True)
     if (strays := np.flatnonzero(np.isinf(values))).size:
         raise StrayCellError(int(strays[0]), cells[strays[0]].as_py())
@@ -95,7 +94,7 @@ def _thousands_marks(decimal: str) -> str:
 
 
 def _numeric_gaps(cells: pa.Array) -> pa.Array:
-    return pc.is_in(pc.ascii_lower(cells), _NUMERIC_GAPS)
+    return pc.is_in(pc.ascii_lower(cells), pa.array(GAP_WORDS))
 
 
 def _plain_numbers(cells: pa.Array, decimal: str) -> pa.Array | None:
@@ -115,7 +114,7 @@ def _plain_numbers(cells: pa.Array, decimal: str) -> pa.Array | None:
         return None
 
 
-def _dressed_numbers(cells: pa.Array, decimal: str) -> pa.Array:
+def dressed_numbers(cells: pa.Array, decimal: str) -> pa.Array:
     """Convert numbers with thousands marks or symbols. Words become infinity."""
     symbols = f"[{_thousands_marks(decimal)}{_CURRENCIES}]"
     bare = pc.replace_substring_regex(cells, symbols, "")

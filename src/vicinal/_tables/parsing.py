@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from vicinal._tables.cells import GAP_WORDS, GAPS, as_text, is_text, keys_of
-from vicinal._tables.notation import _dressed_numbers
+from vicinal._tables.notation import dressed_numbers
 
 TRUTH_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
@@ -38,7 +38,7 @@ def as_numbers(cells: pd.Series) -> Reading:
 
 
 def _parse_numbers(keys: pd.Series) -> pd.Series:
-    numbers = _dressed_numbers(pa.array(keys, pa.string()), ".").to_numpy(zero_copy_only=False)
+    numbers = dressed_numbers(pa.array(keys, pa.string()), ".").to_numpy(zero_copy_only=False)
     return pd.Series(np.where(np.isinf(numbers), np.nan, numbers))
 
 

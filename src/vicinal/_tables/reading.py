@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vicinal._tables import formats, notation
+from vicinal._tables import formats, local_dates, notation
 from vicinal._tables.cells import find_column
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
@@ -29,6 +29,7 @@ def read_table(
     *,
     encoding: str = "utf-8",
     decimal: str | None = None,
+    dates: str | None = None,
     sheet: str | None = None,
     text: Iterable[str] = (),
 ) -> pd.DataFrame:
@@ -46,6 +47,8 @@ def read_table(
         The encoding of a text file.
     decimal : {".", ","}, optional
         The decimal mark, for a file whose numbers do not show it.
+    dates : {"day-first", "month-first"}, optional
+        How to read 01/02/2024, for a file whose dates do not show it.
     sheet : str, optional
         The sheet to read, for a workbook with several tables.
     text : iterable of str, default=()
@@ -54,7 +57,7 @@ def read_table(
     Returns
     -------
     pandas.DataFrame
-        Columns of int64, float64 or str. Parquet's other types are kept.
+        Columns of int64, float64 or str. Dates are ISO 8601 text, and Parquet's types are kept.
 
     Raises
     ------
@@ -62,7 +65,7 @@ def read_table(
         If the file is malformed or ambiguous, or a column of numbers holds a stray word. The
         message names the file, the column and the row.
     """
-    block = TableFile(path, encoding, decimal, sheet).whole()
+    block = TableFile(path, encoding, decimal, dates, sheet).whole()
     return block.frame(text=[text] if isinstance(text, str) else text)
 
 
@@ -73,11 +76,14 @@ class TableFile:
     path: str | os.PathLike[str]
     encoding: str = "utf-8"
     decimal: str | None = None  # settled by the first block that shows it
+    dates: str | None = None  # likewise
     sheet: str | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}")
+        if self.dates not in (None, *local_dates.ORDERS):
+            raise ValueError(f"dates must be one of {local_dates.ORDERS}, not {self.dates!r}")
 
     def __str__(self) -> str:
         return "standard input" if self.path == "-" else os.fspath(self.path)
@@ -179,10 +185,12 @@ class Block:
         *,
         text: Iterable[str] = (),
         numbers: Iterable[str] = (),
+        dates: Iterable[str] = (),
     ) -> pd.DataFrame:
-        """Type the named columns, or all: as text, as numbers, or else by what they hold."""
+        """Type the named columns, or all: as text, numbers or dates, or else by what they hold."""
         readers = {self.find(name): self._text for name in text}
         readers |= {self.find(name): self.numbers for name in numbers}
+        readers |= {self.find(name): self._dates for name in dates}
         spellings = self.names if names is None else map(self.find, names)
         frame = pd.DataFrame(
             {name: readers.get(name, self._inferred)(name) for name in spellings}, copy=False
@@ -222,7 +230,7 @@ class Block:
             if is_total and pc.equal(column, last).true_count == 1:
                 raise self.error(name, len(self) - 1, f"{last!r} marks a row of totals; remove it")
 
-    def _text(self, name: str) -> np.ndarray | pd.Series:
+    def _text(self, name: str) -> pd.Series:
         return self.column(name).to_pandas(date_as_object=False)
 
     def _inferred(self, name: str) -> np.ndarray | pd.Series:
@@ -234,7 +242,23 @@ class Block:
         except notation.StrayCellError as error:
             advice = "correct it, leave it empty, or read the column as categories with --text"
             raise self.error(name, error.position, f"{error}; {advice}") from None
-        return self._text(name) if values is None else values
+        if values is not None:
+            return values
+        head = column.drop_null()[:64]
+        is_dates = 2 * local_dates.are_local(head).true_count > len(head)
+        return self._dates(name) if is_dates else self._text(name)
+
+    def _dates(self, name: str) -> pd.Series:
+        column = self.column(name)
+        if column.type != pa.string() or not local_dates.are_local(column.unique()).true_count:
+            return self._text(name)
+        order = self.file.dates = self.file.dates or local_dates.shown_order(column.unique())
+        if (position := pc.index(local_dates.misfits(column, order), True).as_py()) >= 0:
+            cause = f"is not a {order} date, as the others are"
+            if order is None:
+                cause = "can be read two ways; add --dates day-first or --dates month-first"
+            raise self.error(name, position, f"{column[position].as_py()!r} {cause}")
+        return local_dates.as_iso(column, order).to_pandas()
 
     def _decimal(self, name: str, column: pa.Array) -> str:
         """Return the decimal mark, and refuse a number that hangs on it where it is unknown."""
