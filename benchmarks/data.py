@@ -74,6 +74,12 @@ def real(name: str, run: Run) -> Split:
     return np.delete(points, held, axis=0), points[held]
 
 
+def customary_split(run: Run, name: str) -> list[np.ndarray]:
+    """Return the rows, queries, labels and true answers of a real set."""
+    arrays = run.load(name)
+    return [part for key in "Xy" for part in np.split(arrays[key], [arrays["n_train"]])]
+
+
 def standardised(rows: np.ndarray, queries: np.ndarray) -> Split:
     """Scale both to the rows' mean and variance, as a scikit-learn pipeline would."""
     scaler = StandardScaler().fit(rows)

@@ -185,6 +185,15 @@ def compare(
     return Result(label, times[rival] / times["vicinal"], detail + note, at_least=at_least)
 
 
+def cost(
+    label: str, work: Callable[[], object], search: Callable[[], object], at_most: float
+) -> Result:
+    """Return the time of ``work`` as a multiple of the search that it needs."""
+    work()
+    times = race({"whole": work, "search": search})
+    return Result(label, times["whole"] / times["search"], describe(times), at_most=at_most)
+
+
 def describe(times: Mapping[str, float]) -> str:
     """Return named times as text, such as ``vicinal 12 ms, SciPy 1.4 s``."""
     return ", ".join(f"{name} {duration(taken)}" for name, taken in times.items())

@@ -1,6 +1,6 @@
 """What the estimators add to a search: validation, voting and updates."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 import vicinal
 from benchmarks import data
-from benchmarks.harness import Result, Run, case, compare, describe, duration, race, seconds
+from benchmarks.harness import Result, Run, case, compare, cost, duration, seconds
 
 # Test accuracy by (p, weights) for k = 1, 5 and 9, from other implementations of exact search.
 FASHION_ACCURACY = {
@@ -18,21 +18,6 @@ FASHION_ACCURACY = {
     (2, "distance"): (0.8413, 0.8535, 0.8513),
     (2, "uniform"): (0.8413, 0.8533, 0.8494),
 }
-
-
-def _cost(
-    label: str, work: Callable[[], object], search: Callable[[], object], at_most: float
-) -> Result:
-    """Return the time of ``work`` as a multiple of the search that it needs."""
-    work()
-    times = race({"whole": work, "search": search})
-    return Result(label, times["whole"] / times["search"], describe(times), at_most=at_most)
-
-
-def _customary_split(run: Run, name: str) -> list[np.ndarray]:
-    """Return the rows, queries, labels and true answers of a real set."""
-    arrays = run.load(name)
-    return [part for key in "Xy" for part in np.split(arrays[key], [arrays["n_train"]])]
 
 
 @case(once=True)
@@ -66,7 +51,7 @@ def voting(run: Run) -> Iterator[Result]:
     ]:
         model = vicinal.KNeighborsClassifier(n_jobs=1, **params).fit(rows, labels % n_classes)
         work, search = partial(model.predict, queries), partial(model.kneighbors, queries)
-        yield _cost(f"predict over its search: {label}", work, search, at_most=2)
+        yield cost(f"predict over its search: {label}", work, search, at_most=2)
 
 
 @case(once=True)
@@ -75,12 +60,12 @@ def duplicates(run: Run) -> Iterator[Result]:
     distinct = vicinal.NearestNeighbors(n_jobs=run.threads).fit(rows)
     copies = vicinal.NearestNeighbors(n_jobs=run.threads).fit(np.tile(rows[:4], (50_000, 1)))
     work, search = partial(copies.kneighbors, queries), partial(distinct.kneighbors, queries)
-    yield _cost("copies of 4 points over distinct rows, 200k x 3", work, search, at_most=1)
+    yield cost("copies of 4 points over distinct rows, 200k x 3", work, search, at_most=1)
 
 
 @case(once=True)
 def ties(run: Run) -> Iterator[Result]:
-    rows, queries, labels, _ = _customary_split(run, "letter")
+    rows, queries, labels, _ = data.customary_split(run, "letter")
     rng = np.random.default_rng(0)
     order, columns = rng.permutation(len(rows)), rng.permutation(rows.shape[1])
     model = vicinal.KNeighborsClassifier(include_ties=True, n_jobs=run.threads)
@@ -88,12 +73,12 @@ def ties(run: Run) -> Iterator[Result]:
     changed = np.count_nonzero(model.fit(rows, labels).predict(queries) != shuffled)
     yield Result("include_ties on letter: changed by shuffling", changed, unit="", at_most=0)
     work, search = partial(model.predict, queries), partial(model.kneighbors, queries)
-    yield _cost("include_ties on letter, over a plain search", work, search, at_most=2)
+    yield cost("include_ties on letter, over a plain search", work, search, at_most=2)
 
 
 @case(once=True)
 def rare_classes(run: Run) -> Iterator[Result]:
-    rows, queries, labels, truth = _customary_split(run, "shuttle")
+    rows, queries, labels, truth = data.customary_split(run, "shuttle")
     rows, queries = data.standardised(rows, queries)
     for class_weight, target in [(None, None), ("balanced", 0.99)]:
         model = vicinal.KNeighborsClassifier(class_weight=class_weight, n_jobs=run.threads)

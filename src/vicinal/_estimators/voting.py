@@ -128,7 +128,7 @@ def winners(
     support = np.bincount(cells, votes)[cells]
     most = np.maximum.reduceat(support, starts)
     if near_ties:
-        most -= abs(most) * TIE_TOLERANCE
+        most = most - abs(most) * TIE_TOLERANCE
     leading = support >= most[owners]
     if tie_break == "nearest":
         nearest = np.minimum.reduceat(np.where(leading, distances, np.inf), starts)
