@@ -11,6 +11,8 @@ import vicinal
 from benchmarks import data
 from benchmarks.harness import Result, Run, case, compare, cost, duration, seconds
 
+LIBRARIES = (vicinal, neighbors)
+
 # Test accuracy by (p, weights) for k = 1, 5 and 9, from other implementations of exact search.
 FASHION_ACCURACY = {
     (1, "distance"): (0.8518, 0.8625, 0.8593),
@@ -23,19 +25,30 @@ FASHION_ACCURACY = {
 @case(once=True)
 def one_row(run: Run) -> Iterator[Result]:
     rows, queries = data.synthetic("uniform", 100_000, 3, 200)
-    labels = (10 * rows[:, 0]).astype(int)
+    ours, theirs = (home.KNeighborsRegressor().fit(rows, rows[:, 0]) for home in LIBRARIES)
+    np.testing.assert_allclose(ours.predict(queries), theirs.predict(queries))
+    yield compare(
+        "KNeighborsRegressor.predict, 200 calls of one row, 100k x 3",
+        lambda: list(map(ours.predict, queries[:, None])),
+        {"scikit-learn": lambda: list(map(theirs.predict, queries[:, None]))},
+        at_least=20,
+    )
 
-    def one_by_one(model: object) -> list[np.ndarray]:
-        return [model.predict(query) for query in queries[:, None]]
 
-    for name in ("KNeighborsClassifier", "KNeighborsRegressor"):
-        ours, theirs = (getattr(home, name)().fit(rows, labels) for home in (vicinal, neighbors))
-        np.testing.assert_allclose(one_by_one(ours), one_by_one(theirs))
+@case
+def by_radius(run: Run) -> Iterator[Result]:
+    rows, queries = data.synthetic("uniform", 100_000, 3, 10_000)
+    labels = np.arange(len(rows)) % 10.0
+    for name in ("RadiusNeighborsClassifier", "RadiusNeighborsRegressor"):
+        ours, theirs = (
+            getattr(home, name)(0.05, n_jobs=run.threads).fit(rows, labels) for home in LIBRARIES
+        )
+        np.testing.assert_allclose(ours.predict(queries[:500]), theirs.predict(queries[:500]))
         yield compare(
-            f"{name}.predict, 200 calls of one row, 100k x 3",
-            partial(one_by_one, ours),
-            {"scikit-learn": partial(one_by_one, theirs)},
-            at_least=20,
+            f"{name}.predict, 100k x 3, about 50 voters",
+            partial(ours.predict, queries),
+            {"scikit-learn": partial(theirs.predict, queries)},
+            at_least=2,
         )
 
 

@@ -1,6 +1,8 @@
 """`partial_fit` and `remove` leave a model that a fresh fit would equal, bit for bit."""
 
 import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -124,3 +126,12 @@ def test_a_refused_update_changes_nothing(update, message):
     with pytest.raises(ValueError, match=message):
         update(model)
     assert_equal(answers(model), before)
+
+
+def test_cached_work_is_done_once_and_is_dropped_by_updates_and_pickling():
+    model = NearestNeighbors().fit(QUERIES)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(model._fitted().cached, ["key"] * 20, [object] * 20))
+    assert len(set(results)) == 1
+    for later in pickle.loads(pickle.dumps(model)), model.remove(0):
+        assert later._fitted().cached("key", object) is not results[0]

@@ -7,5 +7,12 @@ A call flows through these modules in order, and none of them knows a search eng
     electorate   who votes on each query: the k nearest, those tied with them, or a radius
     voting       what each vote weighs, and how the votes are counted
 
-`base` joins them, and the public estimators are thin layers over `base`.
+`base` joins them. The public classes are thin layers over it: `neighbors`, `classification`,
+`regression`, `outliers` and `graphs` (which shapes its results with `adjacency`). `trees` offers
+the searches without the estimator interface. The rest add a feature each::
+
+    tuning       chooses k, with `folds`, `sweep` and `ranking` to score every k from one search
+    conformal    prediction sets, intervals and unusualness
+    explaining   the neighbours and columns behind an answer
+    prototypes   subsets of the rows that stand for the whole
 """

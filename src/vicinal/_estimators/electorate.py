@@ -1,11 +1,11 @@
 """Who votes on each query, found a batch at a time so that memory stays bounded.
 
-Each function yields `(places, ballot)` pairs, where `places` picks out the ballot's queries from
+Each function gives `(places, ballot)` pairs, where `places` picks out the ballot's queries from
 among all of them. A query that has no voters is on no ballot. `queries=None` means each training
 row, without itself.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
 
@@ -13,8 +13,9 @@ import numpy as np
 
 from vicinal._estimators.voting import TIE_TOLERANCE, Ballot
 from vicinal._search import Corpus, Within
+from vicinal._search.results import offsets_of, without_self_within
 
-Ballots = Iterator[tuple[slice | np.ndarray, Ballot]]
+Ballots = Iterable[tuple[slice | np.ndarray, Ballot]]
 
 EVERY_QUERY = slice(None)
 VOTES_PER_BALLOT = 1 << 20  # exceeded by one query's votes at most
@@ -26,7 +27,7 @@ def count_queries(corpus: Corpus, queries: Any) -> int:
 
 def nearest(corpus: Corpus, queries: Any, k: int, threads: int) -> Ballots:
     """The `k` nearest rows vote."""
-    yield EVERY_QUERY, Ballot.of_nearest(corpus.nearest(queries, k, threads))
+    return [(EVERY_QUERY, Ballot.of_nearest(corpus.nearest(queries, k, threads)))]
 
 
 def nearest_with_ties(corpus: Corpus, queries: Any, k: int, threads: int) -> Ballots:
@@ -39,7 +40,7 @@ def nearest_with_ties(corpus: Corpus, queries: Any, k: int, threads: int) -> Bal
     voting = distances <= radii[:, None]
     unfinished = np.flatnonzero(voting[:, -1])
     voting[unfinished] = False
-    offsets = np.append(0, voting.sum(axis=1).cumsum())
+    offsets = offsets_of(voting.sum(axis=1))
     yield _ballot(np.arange(len(radii)), Within(offsets, distances[voting], rows[voting]))
     if len(unfinished):
         yield from _within(corpus, queries, unfinished, radii[unfinished], threads)
@@ -63,14 +64,8 @@ def _within(
     for start, stop in pairwise(edges):
         found = corpus.within(points[start:stop], radii[start:stop], threads)
         if queries is None:
-            found = _without_own_rows(found, places[start:stop])
+            found = without_self_within(found, places[start:stop])
         yield _ballot(places[start:stop], found)
-
-
-def _without_own_rows(found: Within, own_rows: np.ndarray) -> Within:
-    others = found.rows != own_rows.repeat(np.diff(found.offsets))
-    offsets = np.append(0, others.cumsum())[found.offsets]
-    return Within(offsets, found.distances[others], found.rows[others])
 
 
 def _ballot(places: np.ndarray, found: Within) -> tuple[np.ndarray, Ballot]:

@@ -1,5 +1,6 @@
 """Everything that a fitted model knows, as one immutable value."""
 
+import os
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any, Self, TypeVar
@@ -34,14 +35,15 @@ class Snapshot:
         self.outputs = outputs
         self.outputs_2d = outputs_2d
         self._cache: dict[Hashable, Any] = {}
-        self._lock = threading.RLock()
+        # One for each process: a thread that held the lock at a fork is not there to release it.
+        self._locks: dict[int, threading.RLock] = {}
 
     def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
         return type(self), (self.corpus, self.outputs, self.outputs_2d)
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Return `compute()`, worked out once for each `key` and never pickled."""
-        with self._lock:
+        with self._locks.setdefault(os.getpid(), threading.RLock()):
             if key not in self._cache:
                 self._cache[key] = compute()
             return self._cache[key]
