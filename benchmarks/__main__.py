@@ -19,7 +19,7 @@ os.environ.pop("OPENBLAS_L2_SIZE", None)
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import features, report, shapes, startup, targets  # noqa: F401
+from benchmarks import features, harness, report, shapes, startup, targets  # noqa: F401
 from benchmarks.harness import CASES, Case, Result, Run, Unavailable
 from benchmarks.report import Row
 from vicinal._search import planner
@@ -59,11 +59,12 @@ def write(path: Path, rows: list[Row]) -> None:
 @click.option("--data", type=click.Path(exists=True, path_type=Path), help="Folder of real sets.")
 @click.option("--fresh", type=int, metavar="SEED", help="Run new random shapes instead.")
 @click.option("--count", default=12, show_default=True, help="How many shapes --fresh draws.")
+@click.option("--seconds", default=harness.ROUND_SECONDS, help="Time for each contender's rounds.")
 @click.option("--slow", is_flag=True, help="Include the cases that take long.")
 @click.option("--list", "only_list", is_flag=True, help="Name the cases, and run none.")
 @click.option("--results", type=FILE, help="JSON file to add to; the report covers all of it.")
 @click.option("--chart", type=FILE, help="Draw the batch query results to this picture.")
-def main(patterns, threads, data, fresh, count, slow, only_list, results, chart) -> None:
+def main(patterns, threads, data, fresh, count, seconds, slow, only_list, results, chart) -> None:
     """Time vicinal beside its peers, and print the results as Markdown.
 
     Runs the cases whose names match any of the regular expressions in PATTERNS, or all of them.
@@ -85,6 +86,7 @@ def main(patterns, threads, data, fresh, count, slow, only_list, results, chart)
     if not cases and not rows:
         raise click.UsageError("No case matches. See --list, with --slow for the long ones.")
 
+    harness.ROUND_SECONDS = seconds
     planner.PATIENCE = 0  # as in a process that has already loaded its kernels
     threads = sorted(threads or (1, 2))
     failed = []

@@ -28,8 +28,8 @@ from typing import Any
 import numpy as np
 
 ROUNDS = 5  # at most, for each contender
-ROUND_SECONDS = 0.6  # a contender that has had this long gets no further round
-SLICE_SECONDS = 0.15  # a slice is long enough to trust at this
+ROUND_SECONDS = 0.4  # a contender that has had this long gets no further round
+SLICE_SECONDS = 0.08  # a slice is long enough to trust at this
 HOPELESS = 2.0  # a peer this many times behind the fastest peer is not timed again
 
 
@@ -120,7 +120,7 @@ class Sliced:
     The rest is charged at the slope between the last two slices, so that a fixed cost is paid once.
     """
 
-    def __init__(self, work: Callable[[int], object], total: int, first: int = 32) -> None:
+    def __init__(self, work: Callable[[int], object], total: int, first: int = 8) -> None:
         self.work, self.total = work, total
         self.count = min(first, total)
         self._smaller = (0, math.inf)  # the slice before this one: its count and seconds

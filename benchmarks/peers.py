@@ -110,7 +110,7 @@ def shortlist(
         if p in peer.powers and d <= peer.max_columns:
             points, asked = peer.prepare(sample, metric), peer.prepare(queries[:2048], metric)
             fit, query = timed_fit(peer, points, k, p, threads)
-            sliced = Sliced(lambda count, q=query, a=asked: q(a[:count]), len(asked), first=8)
+            sliced = Sliced(lambda count, q=query, a=asked: q(a[:count]), len(asked))
             query_time[peer] = sliced.estimate(enough=0.015) * len(queries) / len(asked)
             total_time[peer] = query_time[peer] + fit
 

@@ -12,6 +12,7 @@ from benchmarks.harness import Result, Sliced, describe, race
 from benchmarks.peers import POWERS, Peer, shortlist, timed_fit
 
 CHECKED = 8  # queries compared with the plain scan, spread over the batch
+OUT = 3  # a peer this many times behind on both measures is not run at the next thread count
 QUERY_POOL = "Batch queries that take the peer 5 ms or more"
 TOTAL_POOL = "Fit + query that takes the peer 50 ms or more"
 
@@ -92,15 +93,19 @@ class Workload:
             "total": lambda: self.ask(self.fit(threads, algorithm)),
         }
         times = race(ours | sliced, rivals=sliced)
+        query_times = {name: times[name] for name in sliced}
+        total_times = {name: times[name] + fits[name] for name in sliced}
+        self.peers = [
+            peer
+            for peer in self.peers
+            if any(t[peer.name] <= OUT * min(t.values()) for t in (query_times, total_times))
+        ]
 
         def timing(ours: float, theirs: dict[str, float]) -> Timing:
             rival = min(theirs, key=theirs.__getitem__)
             return Timing(ours, theirs[rival], rival, sliced[rival].note)
 
-        return (
-            timing(times["query"], {name: times[name] for name in sliced}),
-            timing(times["total"], {name: times[name] + fits[name] for name in sliced}),
-        )
+        return timing(times["query"], query_times), timing(times["total"], total_times)
 
     def results(
         self, label: str, threads: int, query_target: float = 2, total_target: float = 2
