@@ -38,7 +38,7 @@ def bullets(section: str) -> str:
     for entry in re.split(r"\n(?=\S)", section):
         head, _, text = entry.partition("\n")
         name, _, kind = head.partition(" : ")
-        text = " ".join(text.split())
+        text = textwrap.indent(textwrap.dedent(text), "  ").strip()
         lines.append(f"- `{name}`" + f" ({kind})" * bool(kind) + f": {text}" * bool(text))
     return "\n".join(lines)
 
@@ -70,7 +70,10 @@ def reference() -> Iterator[str]:
         f"| [`{name}`]{link(name)} | {markdown(value).splitlines()[0]} |"
         for name, value in entries.items()
     )
-    yield "`vicinal.VALID_METRICS` maps each algorithm to the metric names that it takes."
+    yield (
+        "`vicinal.VALID_METRICS` maps each algorithm to the metric names that it takes, and\n"
+        "`vicinal.VALID_METRICS_SPARSE` does the same for sparse rows."
+    )
     described: dict[object, str] = {}
     for name, value in entries.items():
         call = name.rpartition(".")[2] + signature(value)

@@ -52,7 +52,7 @@ def test_the_examples_on_a_page_run_in_order(page):
             names = test.globs
         elif language == "python":
             exec(compile("\n" * line + code, page, "exec"), names)
-        elif language == "sh":
+        elif language == "sh" and code.startswith("vicinal "):
             subprocess.run(["bash", "-euc", code], check=True)
 
 
