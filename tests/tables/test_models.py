@@ -176,7 +176,7 @@ def test_explain_keeps_columns_named_like_its_own():
 
 def test_a_weekly_pattern_is_found_in_dates():
     days = pd.DataFrame({"day": pd.date_range("2021-01-01", periods=300)})
-    weekend = days["day"].dt.dayofweek >= 5
+    weekend = days["day"].dt.day_of_week >= 5
     assert TableClassifier().fit(days[:250], weekend[:250]).score(days[250:], weekend[250:]) == 1
 
 

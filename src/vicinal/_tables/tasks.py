@@ -18,10 +18,11 @@ from vicinal._tables.encoder import Encoder
 from vicinal._tables.parsing import Reading
 from vicinal._tables.weighting import Loss, Rows, choose_weights, class_loss, value_loss
 
-_KS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50)
+_KS = (3, 5, 7, 10, 15, 20, 30, 50)  # With fewer, every answer would be given as certain.
 _VOTES = ("uniform", "distance", "triangular")
 _TUNING = ("param_n_neighbors", "param_weights", "mean_test_score")
 _MOST_TUNED = 30_000
+_MOST_SHARES = 1_000_000  # Rows x classes, for each k that is tried.
 _MOST_SCORED = 5_000
 _FEWEST_FOR_A_SCORE = 25
 _MOST_RETUNED = 2_000  # So small a table is tuned again on all its rows, once it is scored.
@@ -62,8 +63,8 @@ class Task(ABC):
         """Return an unfitted estimator."""
 
     @abstractmethod
-    def tuner(self, ks: list[int]) -> Any:
-        """Return an unfitted estimator that chooses among `ks` and the kinds of vote."""
+    def tune(self, ks: list[int], points: Floats, y: np.ndarray) -> Any:
+        """Return a fitted tuner that chose among `ks` and the kinds of vote."""
 
     @abstractmethod
     def loss(self, y: np.ndarray) -> Loss:
@@ -108,7 +109,7 @@ class Task(ABC):
         ks = [k for k in ([self.n_neighbors] if self.n_neighbors else _KS) if k < len(y)]
         if not ks or (y == y[0]).all():
             return Choice(encoder, self.n_neighbors or 1, "uniform", {name: [] for name in _TUNING})
-        tuner = self.tuner(ks).fit(_points(encoder, readings, rows), y)
+        tuner = self.tune(ks, _points(encoder, readings, rows), y)
         tuning = {name: np.asarray(tuner.cv_results_[name]).tolist() for name in _TUNING}
         best = tuner.best_params_
         return Choice(encoder, int(best["n_neighbors"]), best["weights"], tuning)
@@ -138,10 +139,24 @@ class Classification(Task):
     def estimator(self, n_neighbors: int, weights: str) -> KNeighborsClassifier:
         return KNeighborsClassifier(n_neighbors, weights=weights, **self._options)
 
-    def tuner(self, ks: list[int]) -> KNeighborsClassifierCV:
+    def tune(self, ks: list[int], points: Floats, y: np.ndarray) -> KNeighborsClassifierCV:
+        labels = Labels.of(y)
+        codes, importance = labels.codes, labels.weights(self.class_weight or {})
+
         # Accuracy ties over many k on an easy table; the Brier score also judges the confidence.
-        scoring = "balanced_accuracy" if self.class_weight == "balanced" else "neg_brier_score"
-        return KNeighborsClassifierCV(ks, weights=list(_VOTES), scoring=scoring, **self._options)
+        def minus_brier(trial: Any, rows: Floats, _: Any) -> float:
+            shares = trial.predict_proba(rows)
+            errors = (shares**2).sum(axis=1) - 2 * shares[np.arange(len(codes)), codes] + 1
+            return -float(np.average(errors, weights=importance[codes]))
+
+        def accuracy(trial: Any, rows: Floats, _: Any) -> float:
+            return float(np.average(trial.predict(rows) == codes, weights=importance[codes]))
+
+        scoring = minus_brier if len(codes) * len(importance) <= _MOST_SHARES else accuracy
+        by_code = dict(enumerate(importance)) if self.class_weight else None
+        options = self._options | {"class_weight": by_code}
+        tuner = KNeighborsClassifierCV(ks, weights=list(_VOTES), scoring=scoring, **options)
+        return tuner.fit(points, codes)
 
     def loss(self, y: np.ndarray) -> Loss:
         labels = Labels.of(y)
@@ -168,14 +183,14 @@ class Regression(Task):
             n_neighbors, weights=weights, include_ties=True, n_jobs=self.n_jobs
         )
 
-    def tuner(self, ks: list[int]) -> KNeighborsRegressorCV:
+    def tune(self, ks: list[int], points: Floats, y: np.ndarray) -> KNeighborsRegressorCV:
         return KNeighborsRegressorCV(
             ks,
             weights=list(_VOTES),
             scoring="neg_mean_absolute_error",
             include_ties=True,
             n_jobs=self.n_jobs,
-        )
+        ).fit(points, y)
 
     def loss(self, y: np.ndarray) -> Loss:
         return value_loss(y)

@@ -6,13 +6,12 @@ of neighbourhood components analysis, held to a diagonal). It is only valid whil
 the nearest, so each round moves the weights a bounded way and then searches again.
 
 Votes fade relative to each row's own neighbourhood, as a k-NN's do. So only the ratios of the
-weights matter, and a penalty on how many parts are in use can drive useless ones to nothing.
+weights matter, and a penalty on how finely each part divides the rows drives useless ones to 0.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,16 +33,17 @@ _SAMPLE = 4000
 _CELLS = 8_000_000  # Rows x neighbours x parts held at once.
 _FADE = (np.log(2.0), np.log(40.0))
 _PENALTY = 3.0
-_NEGLIGIBLE = 0.02
+_LEAST_SUPPORT = 0.02  # So that a few hopeless rows cannot steer the weights.
+_LEAST_REACH = 1e-5
+_NEGLIGIBLE = 0.05
 
 
 def class_loss(classes: Rows, importance: Floats) -> Loss:
     """Return the log loss of the vote for each row's own class, weighted by class."""
-    floor = 0.02
 
     def loss(rows: Rows, neighbours: Rows, votes: Floats) -> tuple[float, Floats]:
         agrees = classes[neighbours] == classes[rows, None]
-        support = (votes * agrees).sum(axis=1) + floor
+        support = (votes * agrees).sum(axis=1) + _LEAST_SUPPORT
         weight = importance[classes[rows]]
         weight = weight / (weight.mean() or 1.0)
         return -float((weight * np.log(support)).sum()), agrees * (-weight / support)[:, None]
@@ -90,8 +90,9 @@ def choose_weights(points: Floats, widths: list[int], loss: Loss, threads: int) 
             options={"maxfun": _STEPS, "maxiter": _STEPS},
         ).x
         settings[:-1] -= settings[:-1].max()
-    weights = np.exp(settings[:-1] / 2)
-    return np.where(weights < _NEGLIGIBLE, 0.0, weights)
+    squares = np.exp(settings[:-1])
+    sharpness = _sharpness(squares, _distances(squares, gaps)[1])
+    return np.where(sharpness < _NEGLIGIBLE * min(1, sharpness.max()), 0.0, np.sqrt(squares))
 
 
 def _nearest_others(points: Floats, rows: Rows, k: int, threads: int) -> Rows:
@@ -111,24 +112,34 @@ def _squared_gaps(points: Floats, widths: list[int], rows: Rows, neighbours: Row
     return gaps
 
 
+def _distances(squares: Floats, gaps: Floats) -> tuple[Floats, Floats]:
+    """Return the squared distances, and each row's reach: their mean, kept above 0."""
+    distances = np.einsum("p,prk->rk", squares, gaps)  # Unlike BLAS, it sums in one order.
+    return distances, distances.mean(axis=1, keepdims=True) + _LEAST_REACH * squares.sum()
+
+
+def _sharpness(squares: Floats, reach: Floats) -> Floats:
+    """Return how many usual neighbourhoods fit into a typical difference in each part."""
+    return np.sqrt(squares / np.exp(np.log(reach).mean()))
+
+
 def _objective(
     settings: Floats, gaps: Floats, rows: Rows, neighbours: Rows, loss: Loss
-) -> tuple[float, Any]:
-    """Return the penalised loss and its gradient. einsum, unlike BLAS, sums in one order."""
+) -> tuple[float, Floats]:
+    """Return the penalised loss, and its gradient by the chain rule (``by_x`` is d/dx)."""
     squares, fade = np.exp(settings[:-1]), np.exp(settings[-1])
-    distances = np.einsum("p,prk->rk", squares, gaps)
-    reach = distances.mean(axis=1, keepdims=True) + 1e-12
+    distances, reach = _distances(squares, gaps)
     relative = distances / reach
     votes = np.exp(-fade * relative)
     votes /= votes.sum(axis=1, keepdims=True)
     value, by_vote = loss(rows, neighbours, votes)
+    sharpness = _sharpness(squares, reach)
+    penalty = _PENALTY * np.log1p(sharpness).sum()
 
     by_relative = -fade * votes * (by_vote - (by_vote * votes).sum(axis=1, keepdims=True))
-    stretch = (by_relative * relative).mean(axis=1, keepdims=True)
-    by_square = np.einsum("rk,prk->p", (by_relative - stretch) / reach, gaps)
-
-    # (sum of w)^2 / (sum of w^2) counts the parts in use; its root is the penalty.
-    shares = np.sqrt(squares / squares.sum())
-    by_penalty = (shares - shares.sum() * shares**2) / 2
-    gradient = np.append(by_square * squares + _PENALTY * by_penalty, stretch.sum() * gaps.shape[2])
-    return value + _PENALTY * shares.sum(), gradient
+    by_log_fade = (by_relative * relative).sum(axis=1, keepdims=True)
+    by_own_log_square = _PENALTY * sharpness / (1 + sharpness) / 2
+    by_reach = -(by_log_fade + by_own_log_square.sum() / len(rows)) / reach
+    by_distance = by_relative / reach + by_reach / gaps.shape[2]
+    by_square = np.einsum("rk,prk->p", by_distance, gaps) + _LEAST_REACH * by_reach.sum()
+    return value + penalty, np.append(by_square * squares + by_own_log_square, by_log_fade.sum())
