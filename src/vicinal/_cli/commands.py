@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import signal
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +21,9 @@ class _Commands(click.Group):
     """A group that reports each mistake in one line."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Leave by an exception when told to stop, so that a half-written file is removed.
+        usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, usual))
         with warnings.catch_warnings(), terminal.one_line_errors():
             warnings.showwarning = terminal.show_warning
             return super().invoke(ctx)

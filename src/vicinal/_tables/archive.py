@@ -11,6 +11,7 @@ import json
 import math
 import os
 import zipfile
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -85,7 +86,15 @@ class Writer:
 class Reader:
     """Reads what `Writer` wrote. Damage raises one of `DAMAGE`."""
 
-    DAMAGE = (zipfile.BadZipFile, EOFError, NotImplementedError, RuntimeError, OSError)
+    DAMAGE = (
+        TokenError,
+        SyntaxError,
+        zipfile.BadZipFile,
+        EOFError,
+        NotImplementedError,
+        RuntimeError,
+        OSError,
+    )
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._archive = zipfile.ZipFile(stream)

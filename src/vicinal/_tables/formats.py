@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from vicinal._tables.cells import GAPS
+from vicinal._tables.cells import GAP_WORDS, GAPS
 from vicinal._tables.notation import without
 
 _BLOCK_CHARACTERS = 1 << 21
@@ -72,7 +72,8 @@ def sheet_cells(stream: IO[bytes], sheet: str | None) -> Iterator[Cells]:
         book = CalamineWorkbook.from_filelike(stream)
         if sheet is not None and sheet not in book.sheet_names:
             raise ValueError(f"no sheet {sheet!r}; the sheets are {book.sheet_names}")
-        sheets = [book.get_sheet_by_name(name) for name in ([sheet] if sheet else book.sheet_names)]
+        wanted = [sheet] if sheet else book.sheet_names
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted]
     except CalamineError as error:
         raise ValueError(f"this is not a readable workbook ({error})") from None
     sheets = [each for each in sheets if each.height > 1 and each.width > 1] or sheets[:1]
@@ -138,7 +139,7 @@ def _find_header(rows: list[list[str]]) -> _Header:
     wide = [position for position in filled if _extent(rows[position]) >= usual]
     position = next((p for p in wide if 2 * sum(map(bool, rows[p])) >= usual - margin), wide[0])
     header, body = rows[position], [rows[p] for p in filled if p > position]
-    if _looks_like_data(header, body):
+    if body and _looks_like_data(header, body[0]):
         raise ValueError(
             f"line {position + 1} looks like data, and no line above it names all {usual} columns"
         )
@@ -152,20 +153,18 @@ def _find_header(rows: list[list[str]]) -> _Header:
     return _Header(position, width, names)
 
 
-def _looks_like_data(header: list[str], body: list[list[str]]) -> bool:
-    """Tell a row of values from names, which may be numbers in order: years, wavelengths."""
+def _looks_like_data(header: list[str], below: list[str]) -> bool:
+    """Tell a row of values from names, which may be a run of numbers: years, wavelengths."""
     numbers = [float(cell.replace(",", ".")) for cell in header if _NUMBER.fullmatch(cell)]
     if not numbers:
         return False
-    if any(cell and cell in row[p : p + 1] for row in body for p, cell in enumerate(header[:1])):
-        return not _NUMBER.fullmatch(header[0]) or numbers != sorted(set(numbers))
-    names_numbers = any(
-        not _NUMBER.fullmatch(name) and _NUMBER.fullmatch(cell)
-        for row in body[:1]
-        for name, cell in zip(header, row, strict=False)
-    )
-    in_order = numbers in (sorted(set(numbers)), sorted(set(numbers), reverse=True))
-    return not names_numbers and not in_order
+    for name, cell in zip(header, below, strict=False):
+        is_word = not _NUMBER.fullmatch(name) and name.casefold() not in GAPS + GAP_WORDS
+        if is_word and _NUMBER.fullmatch(cell):
+            return False
+    steps = np.diff(numbers)
+    in_order = abs(np.sign(steps).sum()) == len(steps) > 0
+    return not (in_order and (len(steps) >= 5 or set(steps) <= {1, 5, 10}))
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+from numbers import Integral
 from typing import IO, Any
 
 import numpy as np
@@ -33,6 +34,7 @@ _CLASSES = {
 _MODULES = {name: f"vicinal.{module}" for module, names in _CLASSES.items() for name in names}
 # What `fit` learns that the rows, the targets and the parameters do not give again.
 _ATTRIBUTES = ("feature_names_in_", "best_params_", "best_score_", "best_index_", "cv_results_")
+_TUNING = ("cv", "scoring")
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
 
 
@@ -124,9 +126,16 @@ def _state_of(model: Any) -> dict[str, Any]:
         return model._to_state()
     if not isinstance(model, NeighborsBase):
         return {"corpus": _corpus_state(model._corpus), "n_jobs": model.n_jobs}
-    snapshot = model._fitted()
+    snapshot, parameters = model._fitted(), model.get_params(deep=False)
+    # A tuner's splitter and scorer are code, but their work is done, so a description will do.
+    described = {
+        name: repr(parameters.pop(name))
+        for name in _TUNING
+        if not isinstance(parameters.get(name), str | Integral | list | None)
+    }
     return {
-        "parameters": model.get_params(deep=False),
+        "parameters": parameters,
+        "described": described,
         "attributes": {name: getattr(model, name) for name in _ATTRIBUTES if hasattr(model, name)},
         "corpus": _corpus_state(snapshot.corpus),
         "outputs": [
@@ -152,6 +161,9 @@ def _model_of(name: str, state: dict[str, Any]) -> Any:
         return tree
     model = cls(**state["parameters"])
     model._validate_params()
+    model.set_params(
+        **{key: str(state["described"][key]) for key in _TUNING if key in state["described"]}
+    )
     attributes = state["attributes"]
     vars(model).update({name: attributes[name] for name in _ATTRIBUTES if name in attributes})
     model.n_features_in_ = corpus.n_columns

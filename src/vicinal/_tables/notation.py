@@ -11,13 +11,17 @@ from vicinal._tables.cells import GAP_WORDS
 _NO_TEXT = pa.scalar(None, pa.string())
 _SPACES = " \u00a0\u202f"
 _CURRENCIES = "$€£¥"
+# (12.5), 12.5-, <0.1, 12 kg, and 1,5 beside 1.5: amounts that we will not guess at.
+_NEARLY_A_NUMBER = (
+    r"^([(<>~] ?)?-?\d[\d,]*(\.\d+)?([-)*]| [\pL°][\pL/²³]{0,5})?$|^-?\d+[.,]\d+[\pL°]{1,3}$"
+)
 
 
 class StrayCellError(ValueError):
     """A column of numbers holds something else at ``position``."""
 
     def __init__(self, position: int, text: str) -> None:
-        super().__init__(f"{text[:40]!r} is not a finite number")
+        super().__init__(f"{text[:40]!r} is not a plain, finite number")
         self.position = position
 
 
@@ -134,13 +138,12 @@ def _mostly_numbers(cells: pa.Array, decimal: str) -> bool:
     distinct, counts = distinct.filter(kept), counts.filter(kept).to_numpy()
     is_number = spelled_as_numbers(distinct, decimal).to_numpy(zero_copy_only=False)
     numbers, words = counts[is_number].sum(), counts[~is_number].sum()
-    if not numbers:
-        return False
+    nearly = pc.match_substring_regex(distinct, _NEARLY_A_NUMBER).to_numpy(zero_copy_only=False)
+    if len(distinct) > 10 and (is_number | nearly).mean() > 0.9:
+        return True
     few_words = words <= max(1, numbers // 20)
     few_spellings = is_number.sum() > 10 * (~is_number).sum()
-    # "(12.5)", "12.5-", "<0.1" and "1,5" beside "1.5" are numbers that we will not guess at.
-    nearly = pc.match_substring_regex(distinct.filter(~is_number), r"^[(<>~]? ?-?[\d.,]+[-)*]?$")
-    return bool(few_words or few_spellings or (nearly.false_count == 0 and is_number.sum() > 10))
+    return bool(numbers and (few_words or few_spellings))
 
 
 def _holds_codes(cells: pa.Array) -> bool:

@@ -1,0 +1,174 @@
+"""fit, predict, evaluate, explain and info."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+
+import vicinal
+from vicinal._tables import formats
+
+
+def labelled(*labels):
+    lines = [
+        f"{10 * place + i / 7},{label}" for place, label in enumerate(labels) for i in range(8)
+    ]
+    Path("labels.csv").write_text("\n".join(["x,y", *lines]))
+    return [label for label in labels for _ in range(8)]
+
+
+def test_fit_prints_what_info_does_and_takes_its_options(shell):
+    summary = shell(
+        "fit penguins.csv --target Species --ignore year,SEX -k 7 --balanced -o m"
+    ).stdout
+    assert summary == shell("info m").stdout
+    assert "k = 7" in summary
+    assert "Adelie, Chinstrap, Gentoo" in summary
+    model = vicinal.load("m")
+    assert model.class_weight == "balanced"
+    assert not {"year", "sex"} & set(model.columns_)
+
+
+@pytest.mark.parametrize(
+    ("options", "kind"),
+    [
+        ("--target year", vicinal.TableClassifier),
+        ("--target year --task regression", vicinal.TableRegressor),
+        ("--target flipper_length_mm", vicinal.TableRegressor),
+    ],
+)
+def test_the_task_follows_the_target(shell, options, kind):
+    shell(f"fit penguins.csv {options} -k 3 -o m")
+    assert type(vicinal.load("m")) is kind
+
+
+def test_text_makes_a_category_of_numbers(shell):
+    shell("fit penguins.csv --target species --text year -o m")
+    assert vicinal.load("m").summary().columns["read_as"]["year"] == "category"
+
+
+@pytest.mark.parametrize("name", ["species", "mass"])
+def test_predict_gives_pythons_answers_whatever_the_blocks(shell, monkeypatch, name):
+    whole = shell(f"predict {name}.vicinal penguins.csv").stdout
+    monkeypatch.setattr(formats, "_BLOCK_CHARACTERS", 900)
+    shell(f"predict {name}.vicinal penguins.csv -o out.csv")
+    assert Path("out.csv").read_text() == whole
+    expected = vicinal.load(f"{name}.vicinal").assess(vicinal.read_table("penguins.csv"))
+    written = pd.read_csv("out.csv", keep_default_na=False)
+    pd.testing.assert_frame_equal(written, expected, check_dtype=False, atol=1e-4)
+
+
+@pytest.mark.parametrize("labels", [("NA", "None", "007"), ("1.0", "2.0", "10.0"), ("+", "-")])
+def test_labels_come_back_as_they_were_spelled(shell, labels):
+    expected = labelled(*labels)
+    shell("fit labels.csv --target y -o m")
+    assert [row["prediction"] for row in shell.rows("predict m labels.csv")] == expected
+    assert json.loads(shell("evaluate m labels.csv --json").stdout)["accuracy"] == 1
+
+
+def test_na_among_numbered_classes_is_a_gap(shell):
+    labelled("0", "1", "NA")
+    assert "Classes (2): 0, 1" in shell("fit labels.csv --target y -o m").stdout
+
+
+def test_users_text_stays_text(shell):
+    labelled("=1+1", "a\x1b[31m$^$")
+    screens = [
+        shell("fit labels.csv --target y -o m").stdout,
+        shell("evaluate m labels.csv").stdout,
+        shell("explain m labels.csv --row 9 --plot why.svg").stdout,
+    ]
+    assert all(r"a\x1b[31m" in screen for screen in screens)
+    first = shell.rows("predict m labels.csv --keep y")[0]
+    assert first["y"] == first["prediction"] == "'=1+1"
+
+
+def test_predict_keeps_cells_as_written_and_flags_odd_rows(shell):
+    Path("new.csv").write_text(
+        "flags;Island;sex;year;bill_length_mm;bill_depth_mm;flipper_length_mm;body_mass_g\n"
+        "007;biscoe;male;2008;50,1;15,2;221;120000\n"
+    )
+    (row,) = shell.rows("predict species.vicinal new.csv --keep flags --proba")
+    assert list(row)[:5] == ["flags_input", "prediction", "confidence", "unusualness", "flags"]
+    assert (row["flags_input"], row["flags"]) == ("007", "body_mass_g: far out of range")
+    assert row[f"probability_{row['prediction']}"] == row["confidence"]
+
+
+def test_evaluate_agrees_with_scikit_learn(shell):
+    table = vicinal.read_table("penguins.csv")
+    table.loc[::9, "species"] = "Gentoo"
+    table.loc[::50, "species"] = "Emperor"
+    table.to_csv("test.csv", index=False)
+    report = json.loads(shell("evaluate species.vicinal test.csv --json").stdout)
+    predicted = vicinal.load("species.vicinal").predict(table)
+    theirs = metrics.classification_report(
+        table["species"], predicted, output_dict=True, zero_division=0
+    )
+    assert report["accuracy"] == theirs["accuracy"]
+    for label, figures in report["classes"].items():
+        assert [value or 0 for value in figures.values()] == list(theirs[label].values())
+    assert report["confusion"]["Gentoo"]["Adelie"] == np.sum(
+        (table["species"] == "Gentoo") & (predicted == "Adelie")
+    )
+
+    report = json.loads(shell("evaluate mass.vicinal test.csv --json").stdout)
+    errors = (vicinal.load("mass.vicinal").predict(table) - table["body_mass_g"]).abs()
+    assert (report["rows"], report["skipped"]) == (342, 2)
+    assert report["mean_absolute_error"] == pytest.approx(errors.mean())
+
+
+def test_explain_shows_the_row_above_its_neighbours(shell):
+    lines = shell(
+        "explain species.vicinal penguins.csv --row 200 --plot why.png"
+    ).stdout.splitlines()
+    assert lines[0].startswith("Row 200: species = Gentoo")
+    assert lines[4].startswith("this row")
+    assert lines[5].split()[:3] == ["200", "Gentoo", "0"]
+    assert Path("why.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_fit_draws_its_weights(shell):
+    shell("fit penguins.csv --target species -o m --plot weights.svg")
+    assert "bill_length_mm" in Path("weights.svg").read_text()
+
+
+def test_a_model_of_arrays_is_described_but_reads_no_tables(shell):
+    vicinal.save(vicinal.KNeighborsClassifier(1).fit([[0], [1]], [0, 1]), "plain")
+    assert "KNeighborsClassifier(n_neighbors=1), fitted on 2 rows" in shell("info plain").stdout
+    assert "takes arrays" in shell.error("predict plain penguins.csv")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("fit penguins.csv --target specis -o m", "mean 'species'?"),
+        ("fit penguins.csv --target species --ignore iland -o m", "mean 'island'?"),
+        ("fit absent.csv --target species -o m", "absent.csv: No such file"),
+        ("fit penguins.csv --target species -o absent/m", "absent/m: No such file"),
+        ("fit penguins.csv --target species -o ./penguins.csv", "already uses"),
+        ("fit penguins.csv --target species -o m.png --plot m.png", "already uses"),
+        ("fit penguins.csv --target species -o m --plot m.doc", ".png"),
+        ("fit penguins.csv --target species -o m -k 999", "999 rows"),
+        ("fit penguins.csv --target species -o m -k 0", "-k"),
+        ("fit penguins.csv --target species -o m --encoding klingon", "klingon"),
+        ("fit penguins.csv --target species -o m --task regression", "'species', row 0"),
+        ("fit penguins.csv --target body_mass_g -o m --balanced", "--task classification"),
+        ("fit penguins.csv -o m", "--target"),
+        ("fit stray.csv --target species -o m", "stray.csv, column 'year', row 344 (line 346)"),
+        ("predict species.vicinal stray.csv -o out.csv", "column 'year', row 344"),
+        ("predict species.vicinal penguins.csv -o species.vicinal", "already uses"),
+        ("predict species.vicinal penguins.csv -o out.parquet", "CSV"),
+        ("predict species.vicinal penguins.csv --keep ilsand", "mean 'island'?"),
+        ("predict mass.vicinal penguins.csv --proba", "--proba"),
+        ("predict penguins.csv species.vicinal", "penguins.csv: this is not a vicinal model"),
+        ("explain species.vicinal penguins.csv --row 344", "0 to 343"),
+        ("prediction", "No such command"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_touches_no_file(shell, line, cause):
+    stray = Path("penguins.csv").read_text() + "Adelie,Dream,39,18,181,3750,male,soon\n"
+    Path("stray.csv").write_text(stray)
+    assert cause in shell.error(line)
