@@ -1,7 +1,7 @@
 """What the Dask estimators share: fitting shards, and searching them lazily."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -148,7 +148,7 @@ class ShardedPredictor(Sharded):
         (computed,) = dask.compute(lazy)
         return self._scorer(**{name: np.concatenate(parts) for name, parts in computed.items()})
 
-    def _poll(self, X: Any, counts: list[tuple[_targets.Count, np.ndarray]]) -> list[da.Array]:
+    def _poll(self, X: Any, counts: Sequence[tuple[_targets.Count, np.ndarray]]) -> list[da.Array]:
         """Return each output's lazy answers, given how to count it and its answer to no queries."""
         blocks = self._search(X, check_k(self.n_neighbors))
         answers = []

@@ -63,7 +63,7 @@ def settle(corpora: Sequence[Delayed], indexer: Indexer) -> list[Partition]:
 def attach(corpora: Sequence[Partition], targets: da.Array) -> list[Shard]:
     """Cut the targets to match the corpora, and wait until both are on the workers."""
     lengths = tuple(int(length) for _, length in corpora)
-    parts = dask.persist(*(rows for rows, _ in split(targets.rechunk({0: lengths}))))
+    parts = [rows for rows, _ in split(targets.rechunk({0: lengths}).persist())]
     lazy_corpora = [corpus for corpus, _ in corpora]
     dask.compute(*map(delayed(len), [*lazy_corpora, *parts]))
     return list(map(Shard, lazy_corpora, accumulate(lengths, initial=0), lengths, parts))

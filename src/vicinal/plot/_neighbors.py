@@ -71,7 +71,7 @@ def neighbors(model: Any, X: Any, y: Any, query: Any, *, ax: Axes | None = None)
     spokes = [(centre, point) for point in near]
     ax.add_collection(LineCollection(spokes, colors="0.6", linewidths=0.8, zorder=0))
     _style.draw_classes(ax, plane.points, labels, np.unique(labels))
-    ax.scatter(*near.T, s=150, facecolors="none", edgecolors="black", label=f"{len(rows)} nearest")
+    ax.scatter(near[:, 0], near[:, 1], 150, "none", edgecolors="k", label=f"{len(rows)} nearest")
     _draw_circle(ax, corpus.metric, centre, near, distances[-1])
     ax.plot(*centre, "k*", markersize=12, label="query")
     ax.set_aspect("equal", adjustable="datalim")
@@ -94,6 +94,6 @@ def _draw_circle(ax: Axes, metric: Metric, centre: Points, near: Points, radius:
         if min(distances[[0, -1]].min(), distances[:, [0, -1]].min()) > radius:
             break
         reach *= 1.5
-    outline = contour_generator(places[..., 0], places[..., 1], distances).lines(radius)
+    outline: Any = contour_generator(places[..., 0], places[..., 1], distances).lines(radius)
     style: dict[str, Any] = {"colors": "black", "linewidths": 1, "linestyles": "--"}
     ax.add_collection(LineCollection(outline, label=f"radius {radius:.3g}", **style))

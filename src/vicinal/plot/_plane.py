@@ -61,7 +61,7 @@ def _column_name(table: pd.DataFrame, feature: int | str) -> object:
     if feature in table.columns:
         return feature
     if feature in range(table.shape[1]):
-        return table.columns[feature]
+        return table.columns[int(feature)]
     raise ValueError(f"X has no column {feature!r}; its columns are {list(table.columns)}.")
 
 
