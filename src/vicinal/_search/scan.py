@@ -27,10 +27,12 @@ class Scan:
     def nearest(
         self, queries: Any, k: int, radii: np.ndarray | None, threads: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Find each query's k nearest rows; `radii` would save a full scan nothing."""
+        """Find each query's k nearest rows. Those beyond `radii` may be left out."""
 
         def select(block: slice) -> tuple[np.ndarray, ...]:
             distances = self._metric.pairwise(self._rows, queries[block])
+            if radii is not None and not (distances <= radii[block, None]).any():
+                return unfilled(len(distances), k)
             if distances.size <= _SORT_ALL:
                 order = distances.argsort(kind="stable")[:, :k]
                 return distances[np.arange(len(order))[:, None], order], order

@@ -24,6 +24,7 @@ from vicinal._metrics import Metric
 from vicinal._metrics.norms import TINY, Lanes
 from vicinal._search.found import BATCH, Answers, Found
 from vicinal._search.results import owners
+from vicinal._search.searcher import Searcher
 from vicinal._search.space import rounding
 from vicinal._search.threads import pieces, run
 
@@ -90,7 +91,7 @@ class _Work(NamedTuple):
     aligned: np.ndarray  # (2, entries): a row and a query, over the columns that either has
 
 
-class InvertedIndex:
+class InvertedIndex(Searcher):
     """For each column, the rows that have it."""
 
     def __init__(self, rows: sparse.csr_matrix, metric: Metric) -> None:
@@ -123,29 +124,12 @@ class InvertedIndex:
         halves = np.pad(halves, (0, padded - n_rows), constant_values=np.inf)
         self._index = _Index(lists, halves, postings, common)
 
-    def nearest(
-        self, queries: Any, k: int, radii: np.ndarray | None, threads: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The k nearest rows within each query's radius, with (inf, -1) where there are fewer."""
-        answers = self._answer(queries, k, k, radii, threads)
-        return answers.distances, answers.rows
-
-    def within(
-        self, queries: Any, radii: np.ndarray, width: int, threads: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """How many rows lie within each radius, and those rows where they fit in `width`."""
-        answers = self._answer(queries, 0, width, radii, threads)
-        return answers.counts, answers.distances, answers.rows
-
-    def _answer(
-        self, queries: Any, k: int, width: int, radii: np.ndarray | None, threads: int
-    ) -> Answers:
+    def answer(self, queries: Any, answers: Answers, threads: int) -> None:
         n_queries, index = queries.shape[0], self._index
-        answers = Answers.of(n_queries, k, width, radii)
         asked = self._asked(queries)
         longest = int(np.diff(queries.indptr).max())
 
-        def answer(block: slice) -> None:
+        def search(block: slice) -> None:
             work = _Work(
                 np.empty(len(index.halves)),
                 np.empty(len(index.halves) // BATCH),
@@ -156,8 +140,7 @@ class InvertedIndex:
             _search(self._formula, self._split, index, asked, work, found, block.start, block.stop)
 
         most = _TASK_WORK // (len(index.halves) + len(index.rows.values))
-        run(answer, pieces(n_queries, most, threads, smallest=16), threads)
-        return answers
+        run(search, pieces(n_queries, most, threads, smallest=16), threads)
 
     def _asked(self, queries: Any) -> _Queries:
         lists, weights, halves = self._prepared(queries)
