@@ -36,9 +36,10 @@ def test_scores_are_those_of_scikit_learn_up_to_k_copies(copies, contamination):
 
 @pytest.mark.parametrize("algorithm", ["auto", "kd_tree", "ball_tree", "brute"])
 def test_a_pile_of_copies_does_not_make_its_neighbours_outliers(algorithm):
-    model = LocalOutlierFactor(4, algorithm=algorithm)
-    assert_array_equal(np.flatnonzero(model.fit_predict(PILE) == -1), [32])
-    assert model.negative_outlier_factor_.argmin() == 32
+    model = LocalOutlierFactor(4, algorithm=algorithm).fit(PILE)
+    *inliers, outlier = -model.negative_outlier_factor_
+    assert max(inliers) < 2
+    assert outlier > 1000
 
 
 def test_a_new_row_beside_a_pile_is_no_outlier():

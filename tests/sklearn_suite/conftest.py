@@ -7,7 +7,28 @@ import numpy as np
 import pytest
 
 # A pattern for the test's name, with (parameters) in place of [parameters], and the reason.
-EXPECTED_FAILURES = {}
+EXPECTED_FAILURES = {
+    # They read private state.
+    "test_lof": "reads _fit_X and calls _predict",
+    "test_lof_precomputed": "calls _predict",
+    "test_auto_algorithm(*)": "reads _fit_method, to pin scikit-learn's choice of algorithm",
+    "test_neighbors_minkowski_semimetric_algo_warn(*)": "reads _fit_method, to pin its choice",
+    # They pin a refusal that we lift.
+    "test_neighbors_minkowski_semimetric_algo_error(*)": "we take p < 1 under any algorithm",
+    "test_predict_sparse_ball_kd_tree(*)": "we take sparse queries under any algorithm",
+    **{
+        f"test_neighbors_metrics({metric})": "we take any metric under kd_tree"
+        for metric in ["braycurtis", "canberra", "haversine", "mahalanobis", "minkowski", "seuclidean"]
+    },
+    # They conflict with what we promise: see docs/differences.md.
+    "test_k_and_radius_neighbors_train_is_not_query": "wants radius results in row order",
+    "test_k_and_radius_neighbors_duplicates(*)": "wants radius results in row order",
+    "test_*_tree_numerical_consistency(*)": "wants float32 distances; ours are always float64",
+    "test_query_haversine(*)": "its latitudes reach 2 pi, which we refuse as degrees",
+    "test_neighbors_validate_parameters(*)": "wants haversine on 3 columns to pass fit",
+    "test_*_brute_backend(mahalanobis)": "its VI is indefinite, so no distance: we refuse it",
+    "test_lof_duplicate_samples": "wants a warning of wrong scores, where ours are right",
+}
 
 
 @pytest.fixture

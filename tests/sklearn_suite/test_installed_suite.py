@@ -14,6 +14,7 @@ from types import SimpleNamespace
 import sklearn.neighbors
 
 import vicinal
+from vicinal._estimators.neighbors import KNeighborsMixin
 
 OURS = {name: getattr(vicinal, name) for name in sklearn.neighbors.__all__ if name in dir(vicinal)}
 # The tests draw their cases from these lists, and have no parameters for a name that only we list.
@@ -22,7 +23,10 @@ NEIGHBORS = SimpleNamespace(**vars(sklearn.neighbors) | OURS | LISTS)
 STAND_INS = {
     "sklearn": {"neighbors": NEIGHBORS},
     "sklearn.neighbors": vars(NEIGHBORS),
-    "sklearn.neighbors._base": {"sort_graph_by_row_values": vicinal.sort_graph_by_row_values},
+    "sklearn.neighbors._base": {
+        "KNeighborsMixin": KNeighborsMixin,
+        "sort_graph_by_row_values": vicinal.sort_graph_by_row_values,
+    },
     # scikit-learn has a tree class for each dtype, where one of ours takes both.
     "sklearn.neighbors._kd_tree": dict.fromkeys(["KDTree", "KDTree32", "KDTree64"], vicinal.KDTree),
     "sklearn.neighbors._ball_tree": dict.fromkeys(

@@ -1,6 +1,7 @@
 """What the estimators share: fitting, updating, and counting each query's votes."""
 
 import copy
+import warnings
 from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -73,6 +74,9 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
                 self.feature_names_in_ = X.feature_names_in_
             return corpus
         rows = check_rows(X, self, reset=True)
+        if self.p is not None and "p" in (self.metric_params or {}):
+            message = "metric_params has a p, which overrides the parameter p. Give only one."
+            warnings.warn(message, SyntaxWarning, stacklevel=4)
         metric = resolve_metric(self.metric, self.p, self.metric_params, rows)
         return Corpus.of(rows, metric, self.algorithm, self.leaf_size)
 

@@ -33,6 +33,8 @@ class _Tree:
         resolved = resolve_metric(metric, 2, metric_params, rows)
         self._corpus = Corpus.of(rows, resolved, self._algorithm, int(leaf_size))
         self.n_jobs = n_jobs
+        if callable(metric):  # a faulty function should fail here, not at some later query
+            resolved.pairwise(self.data[:1], self.data[:1])
 
     @property
     def data(self) -> Any:
