@@ -18,6 +18,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from vicinal._jit import jittable
+
 I32, I64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -133,6 +135,24 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
 
 @primitive
+def per_line(_: Any, array: Any) -> Any:
+    """The items in a cache line, as a constant."""
+    return types.int64(array), lambda *_: I64(512 // array.dtype.bitwidth)
+
+
+@jittable
+def fetch_row(rows: np.ndarray, row: int) -> None:
+    """Start to fetch a row. The CPU follows on by itself after the first few cache lines."""
+    width, line = rows.shape[1], per_line(rows)
+    at = row * width
+    end = at + lesser(width, 8 * line) - 1
+    while at < end:
+        prefetch(rows, at)
+        at += line
+    prefetch(rows, end)
+
+
+@primitive
 def splat(_: Any, scalar: Any, lanes: Any) -> Any:
     result = Vector(types.unliteral(scalar), lanes.literal_value)
     return result(scalar, lanes), lambda c, b, s, a: _cast(c, b, a[0], scalar, result)
@@ -164,6 +184,29 @@ def leading_bits(_: Any, value: Any) -> Any:
 
     result = Vector(types.int32, value.lanes) if isinstance(value, Vector) else types.int32
     return result(value), emit
+
+
+@primitive
+def largest_with(_: Any, leading: Any) -> Any:
+    """The largest float64 with these `leading_bits`, or NaN for those of infinity."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        top = builder.shl(builder.zext(args[0], I64), I64(32))
+        return builder.bitcast(builder.or_(top, I64(2**32 - 1)), ir.DoubleType())
+
+    return types.float64(types.int32), emit
+
+
+@primitive
+def multiply_add(_: Any, x: Any, y: Any, z: Any) -> Any:
+    """x * y + z, fused where the CPU can: so for bounds only, never for distances."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        factor = _cast(context, builder, args[1], y, x)
+        name = f"llvm.fmuladd.{_suffix(factor.type)}"
+        return call(builder, name, factor.type, args[0], factor, args[2])
+
+    return x(x, y, z), emit
 
 
 @primitive
@@ -256,21 +299,51 @@ def _extreme(sign: str) -> Emitter:
     return lambda b, kind, x, y: b.select(_comparison(sign)(b, kind, x, y), x, y)
 
 
+def _halve(builder: Any, combine: Emitter, dtype: Any, value: Any, lanes: int) -> Any:
+    while (half := value.type.count // 2) >= lanes:
+        halves = (shuffle(builder, value, value, range(i, i + half)) for i in (0, half))
+        value = combine(builder, dtype, *halves)
+    return value
+
+
 def _reduction(combine: Emitter) -> Any:
     @primitive
     def reduce(_: Any, vector: Any) -> Any:
         def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-            value = args[0]
-            while (half := value.type.count // 2) > 0:
-                halves = (shuffle(builder, value, value, range(i, i + half)) for i in (0, half))
-                value = combine(builder, vector.dtype, *halves)
-            return builder.extract_element(value, I32(0))
+            one = _halve(builder, combine, vector.dtype, args[0], 1)
+            return builder.extract_element(one, I32(0))
 
         return vector.dtype(vector), emit
 
     return reduce
 
 
+@primitive
+def any_at_most(_: Any, vector: Any, limit: Any) -> Any:
+    """Cheaper than `bits(vector <= limit)`, where the answer is usually no."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        lanes = 256 // vector.dtype.bitwidth
+        least = _halve(builder, _extreme("<"), vector.dtype, args[0], lanes)
+        mask = builder.fcmp_ordered("<=", least, spread(builder, args[1], lanes))
+        return builder.icmp_unsigned(
+            "!=", builder.bitcast(mask, ir.IntType(lanes)), ir.IntType(lanes)(0)
+        )
+
+    return types.boolean(vector, vector.dtype), emit
+
+
+def _scalar_extreme(sign: str) -> Any:
+    @primitive
+    def extreme(typing: Any, x: Any, y: Any) -> Any:
+        kind = typing.unify_pairs(types.unliteral(x), types.unliteral(y))
+        return kind(kind, kind), lambda c, b, s, a: _extreme(sign)(b, kind, *a)
+
+    return extreme
+
+
+# As `min` and `max` of two numbers, but one instruction, and with nothing to compile.
+lesser, greater = _scalar_extreme("<"), _scalar_extreme(">")
 lane_sum = _reduction(_arithmetic("fadd", "add"))
 lane_min = _reduction(_extreme("<"))
 lane_max = _reduction(_extreme(">"))

@@ -1,19 +1,21 @@
 """What the trees and the filter share: turning a batch of queries into blocks for a kernel."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-from vicinal._metrics.norms import Norm
+from vicinal._metrics.norms import Minkowski, Norm
 from vicinal._search.found import Answers
-from vicinal._search.partition import START, Partition, locate
+from vicinal._search.partition import Partition, Regions
 from vicinal._search.space import Space, rounding
 from vicinal._search.threads import pieces, run
 
 _BATCH_VALUES = 1 << 23  # queries are charted and sorted this many values at a time
 _SORT_FROM = 64
-_HOMES = 1 << 13  # the queries are sorted into about this many regions
+_FEW = 16  # queries that are not worth a task of their own
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
@@ -40,7 +42,7 @@ def charted(chart: Any, rows: np.ndarray, threads: int) -> tuple[np.ndarray, np.
 class Engine(ABC):
     """An index over one segment of rows, built on a partition of their points."""
 
-    partition: Partition
+    _regions: Regions
 
     def __init__(self, rows: np.ndarray, formula: Any, norm: Norm, chart: Any) -> None:
         self.rows, self.formula, self.norm, self.chart = frozen(rows), formula, norm, chart
@@ -48,6 +50,7 @@ class Engine(ABC):
             float(chart.stretch) if chart else 1.0,
             chart is not None and chart.power != 1,
             rounding(rows.shape[1]),
+            isinstance(formula, Minkowski) and chart is None,
         )
 
     def nearest(
@@ -65,12 +68,19 @@ class Engine(ABC):
         return answers.counts, answers.distances, answers.rows
 
     @abstractmethod
-    def blocks(self, n_queries: int, width: int, threads: int) -> list[slice]:
-        """How to cut a batch of queries into tasks, each well under a second long."""
+    def block_size(self, width: int, trial: Callable[[], float]) -> int:
+        """The most queries for one task, which must end soon after a Ctrl-C.
+
+        `trial` answers a few of the queries, and returns the seconds that each took.
+        """
 
     @abstractmethod
-    def search(self, space: Space, answers: Answers, targets: np.ndarray, threads: int) -> None:
-        """Answer each query of `space` at its place in `targets`."""
+    def search(self, space: Space, answers: Answers, threads: int) -> None:
+        """Answer each query of `space`."""
+
+    def note_regions(self, part: Partition) -> None:
+        """Keep enough of the partition to sort queries by."""
+        self._regions = Regions.of(part, min(14, len(part.nodes).bit_length() - 2))
 
     def points(self, threads: int) -> np.ndarray:
         """The rows, in the coordinates to prune by."""
@@ -93,7 +103,7 @@ class Engine(ABC):
         answers = Answers.of(m, k, width, radii)
         if m == 1:
             space = self.space(queries, *self.place(queries, 1))
-            self.search(space, answers, np.zeros(1, np.int64), threads)
+            self.search(space, answers, threads)
         else:
             for batch in pieces(m, max(4096, _BATCH_VALUES // queries.shape[1])):
                 self._answer_batch(queries[batch], batch.start, answers, threads)
@@ -103,25 +113,21 @@ class Engine(ABC):
         self, queries: np.ndarray, first: int, answers: Answers, threads: int
     ) -> None:
         points, slack = self.place(queries, threads)
-        order = self._by_region(points, threads)
-        blocks = self.blocks(len(order), answers.rows.shape[1], threads)
+        # In this order, each query finds its part of the index still in the cache.
+        few = len(points) < _SORT_FROM
+        order = np.arange(len(points)) if few else self._regions.order(frozen(points), threads)
 
-        def answer(block: slice) -> None:
-            chosen = order[block]
+        def answer(chosen: np.ndarray, threads: int) -> None:
             exact = queries.take(chosen, 0)
             placed = exact if self.chart is None else points.take(chosen, 0)
-            space = self.space(exact, placed, slack[chosen])
-            self.search(space, answers, chosen + first, threads // len(blocks) or 1)
+            space = self.space(exact, placed, slack.take(chosen))
+            self.search(space, answers.only(chosen + first), threads)
 
-        run(answer, blocks, threads)
+        def trial() -> float:
+            chosen, start = order[:: max(_SORT_FROM, len(order) // 32)], perf_counter()
+            answer(chosen, 1)
+            return max(perf_counter() - start, 1e-6) / len(chosen)
 
-    def _by_region(self, points: np.ndarray, threads: int) -> np.ndarray:
-        """An order in which each query finds its part of the index still in the cache."""
-        n = len(self.rows)
-        if len(points) < _SORT_FROM:
-            return np.arange(len(points))
-        homes = locate(self.partition, frozen(points), n // _HOMES, threads)
-        starts = self.partition.nodes[:, START].take(homes)
-        # NumPy sorts 16-bit keys by radix.
-        keys = (starts >> max(0, n.bit_length() - 16)).astype(np.uint16)
-        return np.argsort(keys, kind="stable")
+        size = self.block_size(answers.rows.shape[1], trial) if len(order) > _FEW else _FEW
+        blocks = pieces(len(order), size, threads, _FEW)
+        run(lambda block: answer(order[block], threads // len(blocks) or 1), blocks, threads)

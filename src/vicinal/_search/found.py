@@ -1,7 +1,8 @@
 """The collector: what a search has found so far, for k nearest rows, a radius or a count.
 
-An engine opens a slot for a query, offers it rows, and rules out only what lies beyond
-`limits[slot]`. An offer is one branch-free append; the work of choosing is done in batches.
+An engine opens a slot for a query, and rules out only what lies beyond `limits[slot]`. It offers
+rows in batches: each is put in the next free place, from `sizes[slot]` on, and then `tighten`
+takes them in. So an offer is two stores, with nothing to compare and no branch.
 """
 
 from typing import NamedTuple
@@ -9,8 +10,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64
 
-from vicinal._jit.simd import load, shift_up, splat, store
-from vicinal._search.ordering import FEW, Scratch, keep_within, rank_few, select
+from vicinal._jit.simd import (
+    greater,
+    largest_with,
+    leading_bits,
+    lesser,
+    load,
+    prefetch,
+    shift_up,
+    splat,
+    store,
+)
+from vicinal._search.ordering import FEW, Scratch, extent, keep_within, rank_few, select
 
 BATCH = 32  # the most offers between two calls of `tighten`
 
@@ -20,31 +31,36 @@ class Answers(NamedTuple):
 
     k: int  # 0 for every row within the radius
     radii: np.ndarray  # (queries,)
-    counts: np.ndarray  # (queries,)
-    distances: np.ndarray  # (queries, width)
-    rows: np.ndarray  # (queries, width)
+    places: np.ndarray  # (queries,): where each answer goes in the arrays below
+    counts: np.ndarray  # (places,)
+    distances: np.ndarray  # (places, width)
+    rows: np.ndarray  # (places, width)
 
     @classmethod
     def of(cls, n_queries: int, k: int, width: int, radii: np.ndarray | None) -> "Answers":
         limits, shape = np.empty(n_queries), (n_queries, width)
         limits[:] = np.inf if radii is None else radii
-        counts = np.empty(n_queries, np.int64)
-        return cls(int(k), limits, counts, np.empty(shape), np.empty(shape, np.int64))
+        places, counts = np.arange(n_queries), np.empty(n_queries, np.int64)
+        return cls(int(k), limits, places, counts, np.empty(shape), np.empty(shape, np.int64))
+
+    def only(self, queries: np.ndarray) -> "Answers":
+        """Some of the queries, whose answers go to the same arrays."""
+        return self._replace(radii=self.radii.take(queries), places=queries)
 
 
 def capacity(width: int) -> int:
     """The entries in a slot, for answers of this width."""
-    return 2 * width + 2 * BATCH + FEW
+    return 2 * width + 3 * BATCH
 
 
 class Found(NamedTuple):
     answers: Answers
     keys: np.ndarray  # (slots, capacity): the distances offered
     rows: np.ndarray  # (slots, capacity)
-    best: np.ndarray  # (slots, FEW): where k <= FEW, the least distances, in order
+    best: np.ndarray  # (slots, FEW): where k <= FEW, the least distances' leading bits, in order
     limits: np.ndarray  # (slots,): no row beyond this distance belongs to the answer
     sizes: np.ndarray  # (slots,): the entries held
-    marks: np.ndarray  # (slots,): entries in `best`, or the size to select at, or entries dropped
+    marks: np.ndarray  # (slots,): the size to select at; with a radius, the entries dropped
     scratch: Scratch
 
     @classmethod
@@ -54,7 +70,7 @@ class Found(NamedTuple):
             answers,
             np.empty(shape),
             np.empty(shape, np.int32),
-            np.empty((slots, FEW)),
+            np.empty((slots, FEW), np.int32),
             np.empty(slots),
             np.empty(slots, np.int64),
             np.empty(slots, np.int64),
@@ -64,60 +80,65 @@ class Found(NamedTuple):
     def open(self, slot: int, query: int) -> None:
         self.limits[slot], self.sizes[slot] = self.answers.radii[query], 0
         self.marks[slot] = self.answers.k if self.answers.k > FEW else 0
-        store(self.best, slot * FEW, splat(np.inf, FEW))
+        store(self.best, slot * FEW, splat(leading_bits(np.inf), FEW))
+        width = self.answers.rows.shape[1]
+        for end in range(2):
+            prefetch(self.answers.distances, (self.answers.places[query] + end) * width - end)
+            prefetch(self.answers.rows, (self.answers.places[query] + end) * width - end)
 
-    def offer(self, slot: int, distance: float, row: int) -> None:
-        size = self.sizes[slot]
-        self.keys[slot, uint64(size)], self.rows[slot, uint64(size)] = distance, row
-        self.sizes[slot] = size + (distance <= self.limits[slot])
+    def offer(self, slot: int, place: int, distance: float, row: int) -> None:
+        self.keys[slot, uint64(place)], self.rows[slot, uint64(place)] = distance, row
 
     def offer_copies(self, slot: int, distance: float, rows: np.ndarray) -> None:
-        """Offer equal rows, given in ascending order. Only the first k can matter."""
-        wanted = min(len(rows), self.answers.k or self.answers.rows.shape[1] + 1)
+        """Take in equal rows, given in ascending order. Only the first k can matter."""
         if distance <= self.limits[slot]:
-            for i in range(wanted):
-                self.offer(slot, distance, rows[i])
-                if i % BATCH == BATCH - 1 or i == wanted - 1:
-                    self.tighten(slot, False)
+            wanted = lesser(len(rows), self.answers.k or self.answers.rows.shape[1] + 1)
+            for first in range(0, wanted, BATCH):
+                size = self.sizes[slot]
+                for row in rows[first : lesser(first + BATCH, wanted)]:
+                    self.offer(slot, size, distance, row)
+                    size += 1
+                self.tighten(slot, size, False)
             if not self.answers.k:
                 self.marks[slot] += len(rows) - wanted
 
-    def tighten(self, slot: int, fully: bool) -> None:
-        """Make room for a batch of offers, and lower the limit: `fully`, or as far as is cheap."""
-        k, size, mark = self.answers.k, self.sizes[slot], self.marks[slot]
+    def tighten(self, slot: int, size: int, fully: bool) -> None:
+        """Take in the offers up to place `size`. Lower the limit: `fully`, or where it is cheap."""
+        k, old, mark = self.answers.k, self.sizes[slot], self.marks[slot]
         keys, rows = self.keys[slot], self.rows[slot]
+        if 0 < k <= FEW:
+            best = load(self.best, slot * FEW, FEW)
+            for i in range(uint64(old), uint64(size)):
+                best = np.minimum(best, np.maximum(shift_up(best), leading_bits(keys[i])))
+            store(self.best, slot * FEW, best)
+            kth = largest_with(self.best[slot, uint64(k - 1)])
+            self.limits[slot], mark = lesser(greater(1e-100, kth), self.limits[slot]), 2 * k + BATCH
+        else:
+            size = keep_within(keys, rows, old, size, self.limits[slot])
         if k == 0:
             if size > self.answers.rows.shape[1]:
-                self.sizes[slot], self.marks[slot] = 0, mark + size
-            return
-        if k <= FEW:
-            best = load(self.best, slot * FEW, FEW)
-            for i in range(uint64(mark), uint64(size)):
-                best = np.minimum(best, np.maximum(shift_up(best), keys[i]))
-            store(self.best, slot * FEW, best)
-            self.limits[slot] = min(self.limits[slot], self.best[slot, uint64(k - 1)])
-            self.marks[slot], mark = size, 2 * k + BATCH
-        if size >= mark or (fully and FEW < k <= size and mark - size < k // 2 - k // 16):
+                size, self.marks[slot] = 0, mark + size
+        elif size >= mark or (fully and FEW < k <= size and mark - size < k // 2 - k // 16):
             size = select(keys, rows, size, k, k // 8 + 1, self.scratch)
-            farthest = 0.0
-            for i in range(uint64(size)):
-                farthest = max(farthest, keys[i])
-            self.limits[slot], self.sizes[slot] = min(self.limits[slot], farthest), size
-            self.marks[slot] = size if k <= FEW else size + k // 2
+            self.limits[slot] = lesser(self.limits[slot], extent(keys, size)[1])
+            self.marks[slot] = size + k // 2
+        self.sizes[slot] = size
 
     def close(self, slot: int, query: int) -> None:
         """Write the query's answer: in order, with (inf, -1) in places left unfilled."""
         answers, keys, rows = self.answers, self.keys[slot], self.rows[slot]
-        size, width = self.sizes[slot], answers.rows.shape[1]
+        size, width, place = self.sizes[slot], answers.rows.shape[1], uint64(answers.places[query])
         if answers.k == 0:
-            answers.counts[query] = size + self.marks[slot]
-        size = keep_within(keys, rows, size, self.limits[slot])
+            answers.counts[place] = size + self.marks[slot]
+        size = keep_within(keys, rows, 0, size, self.limits[slot])
         if size <= FEW:
             rank_few(keys, rows, size, self.scratch)
             keys, rows = self.scratch.keys, self.scratch.rows
         else:
             size = select(keys, rows, size, width, np.int64(0), self.scratch)
-        for i in range(uint64(width)):
-            filled = np.int64(i) < size
-            answers.distances[query, i] = keys[i] if filled else np.inf
-            answers.rows[query, i] = rows[i] if filled else -1
+        size = lesser(size, width)
+        for i in range(uint64(size)):
+            answers.distances[place, i], answers.rows[place, i] = keys[i], rows[i]
+        while size < width:
+            answers.distances[place, size], answers.rows[place, size] = np.inf, -1
+            size += 1

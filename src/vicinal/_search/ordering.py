@@ -11,31 +11,56 @@ from numpy import uint64
 
 from vicinal._jit import jittable
 from vicinal._jit.compiler import subroutine
-from vicinal._jit.simd import bits, count_bits, lane_max, lane_min, load, splat, store
+from vicinal._jit.simd import (
+    bits,
+    count_bits,
+    greater,
+    lane_max,
+    lane_min,
+    lesser,
+    load,
+    lowest_bit,
+    splat,
+    store,
+)
 
 FEW = 16
+RUN = 32  # lists are read this many entries at a time, so they need as many spare places
 
 
 class Scratch(NamedTuple):
     keys: np.ndarray
     rows: np.ndarray
+    homes: np.ndarray  # each entry's bucket
     buckets: np.ndarray
 
     @classmethod
     def of(cls, capacity: int) -> "Scratch":
-        buckets = np.empty(2 * capacity + 2, np.uint32)
-        return cls(np.empty(capacity), np.empty(capacity, np.int32), buckets)
+        homes, buckets = np.empty(capacity, np.uint32), np.empty(2 * capacity, np.uint32)
+        return cls(np.empty(capacity), np.empty(capacity, np.int32), homes, buckets)
 
 
 @jittable
-def keep_within(keys: np.ndarray, rows: np.ndarray, count: int, limit: float) -> int:
-    """Move the entries with keys up to `limit` to the front, and return their number."""
-    kept = uint64(0)
-    for i in range(uint64(count)):
-        key = keys[i]
-        keys[kept], rows[kept] = key, rows[i]
-        kept += uint64(key <= limit)
+def keep_within(keys: np.ndarray, rows: np.ndarray, first: int, count: int, limit: float) -> int:
+    """Drop the entries from `first` on whose keys exceed `limit`, and return the new count."""
+    kept = uint64(first)
+    for at in range(first, count, RUN):
+        within = bits(load(keys, at, RUN) <= limit) & ((1 << lesser(count - at, RUN)) - 1)
+        while within:
+            i = uint64(at) + lowest_bit(within)
+            keys[kept], rows[kept] = keys[i], rows[i]
+            within, kept = within & (within - 1), kept + uint64(1)
     return np.int64(kept)
+
+
+@jittable
+def extent(keys: np.ndarray, count: int) -> tuple[float, float]:
+    """The least and the greatest of one or more keys."""
+    store(keys, count, splat(keys[0], FEW))
+    low = high = load(keys, 0, FEW)
+    for at in range(FEW, count, FEW):
+        low, high = np.minimum(low, load(keys, at, FEW)), np.maximum(high, load(keys, at, FEW))
+    return lane_min(low), lane_max(high)
 
 
 @jittable
@@ -57,36 +82,32 @@ def select(
 ) -> int:
     """Move the k first entries to the front, with at most `spare` of those that follow them.
 
-    Returns how many it kept. With no spare, they are in order. The arrays have room for FEW
-    entries beyond `count`, and the keys are finite.
+    Returns how many it kept. With no spare, they are in order. The keys are finite.
     """
-    store(keys, count, splat(keys[0], FEW))
-    low = high = load(keys, 0, FEW)
-    for at in range(FEW, count, FEW):
-        low, high = np.minimum(low, load(keys, at, FEW)), np.maximum(high, load(keys, at, FEW))
-    least, ends = lane_min(low), scratch.buckets
-    n_buckets = count if spare else 2 * count
-    scale = min((n_buckets - 1) / (lane_max(high) - least), 1e300)
-
-    for bucket in range(uint64(n_buckets + 1)):
-        ends[bucket] = 0
+    (least, most), ends, homes = extent(keys, count), scratch.buckets, scratch.homes
+    n_buckets = count // 4 + 8 if spare else 2 * count
+    scale = lesser((n_buckets - 1) / (most - least), 1e300)
+    for at in range(0, count, FEW):
+        run = load(keys, at, FEW)
+        store(homes, at, (run - least) * scale)
+        store(scratch.keys, at, run)
+        store(scratch.rows, at, load(rows, at, FEW))
+    for at in range(0, n_buckets + 1, FEW):
+        store(ends, at, splat(np.uint32(0), FEW))
     for i in range(uint64(count)):
-        key = keys[i]
-        scratch.keys[i], scratch.rows[i] = key, rows[i]
-        ends[np.uint32((key - least) * scale)] += 1
+        ends[homes[i]] += 1
     kept = fullest = 0
     last = uint64(0)
-    while kept < min(k, count):
+    while kept < lesser(k, count):
         size = np.int64(ends[last])
         ends[last] = kept
-        kept, fullest, last = kept + size, max(fullest, size), last + uint64(1)
-    ends[last] = kept  # all later buckets pile up here, beyond the entries kept
-    for i in range(uint64(count)):
-        key = scratch.keys[i]
-        bucket = uint64(np.uint32((key - least) * scale))
-        place = ends[min(bucket, last)]
-        ends[min(bucket, last)] = place + (bucket < last)
-        keys[place], rows[place] = key, scratch.rows[i]
+        kept, fullest, last = kept + size, greater(fullest, size), last + uint64(1)
+    for at in range(0, count, FEW):
+        wanted = bits(load(homes, at, FEW) < last) & ((1 << lesser(count - at, FEW)) - 1)
+        while wanted:
+            i, wanted = uint64(at) + lowest_bit(wanted), wanted & (wanted - 1)
+            place = ends[homes[i]]
+            keys[place], rows[place], ends[homes[i]] = scratch.keys[i], scratch.rows[i], place + 1
     if spare and kept <= k + spare:
         return kept
 
@@ -103,4 +124,4 @@ def select(
                 keys[uint64(j)], rows[uint64(j)] = keys[before], rows[before]
                 j -= step
             keys[uint64(j)], rows[uint64(j)] = key, row
-    return min(k, kept)
+    return lesser(k, kept)

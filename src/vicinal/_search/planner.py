@@ -4,11 +4,13 @@ import os
 import threading
 import weakref
 from collections import Counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from vicinal._metrics import Metric
+from vicinal._metrics.norms import Euclidean, Hamming
+from vicinal._search.survey import Survey
 
 if TYPE_CHECKING:
     from vicinal._search.engine import Engine
@@ -17,7 +19,9 @@ if TYPE_CHECKING:
 # That is about what loading costs, so a program never loses more than as much again.
 PATIENCE = 0.3
 
-_TREE_COLUMNS = 7
+_NARROW = 6  # with no more columns than this, a tree always wins
+_SURVEY_FROM = 2048  # rows; fewer make one cell of the filter, which has nothing to prune
+_PROJECT_FROM = 8192
 
 _scanned: Counter = Counter()
 _planners: "weakref.WeakSet[Planner]" = weakref.WeakSet()
@@ -42,24 +46,64 @@ class Planner:
 
     def _can_wait(self, n_queries: int) -> bool:
         n, d = self._rows.shape
-        kind = type(self._metric.formula), type(self._metric.norm), self._rows.dtype, self._family()
+        kind = (
+            type(self._metric.formula),
+            type(self._metric.norm),
+            self._rows.dtype,
+            self._algorithm,
+            d <= _NARROW,
+        )
         _scanned[kind] += 1e-4 + 4e-6 * d + 1e-9 * n_queries * n * (2 * d + 10)
         return _scanned[kind] <= PATIENCE and not self._metric.needs_kernel
 
-    def _family(self) -> str:
-        if self._algorithm != "auto":
-            return self._algorithm
-        return "kd_tree" if self._rows.shape[1] <= _TREE_COLUMNS else "brute"
-
     def _build(self, threads: int) -> "Engine":
-        from vicinal._search.filter import FilterEngine
+        rows, metric = self._rows, self._metric
+        chart, (n, d) = metric.chart(rows), rows.shape
+        if self._algorithm.endswith("tree") or (self._algorithm == "auto" and d <= _NARROW):
+            return self._tree(chart, threads)
+        if n <= _SURVEY_FROM:
+            return self._filter(chart, _SURVEY_FROM, threads)
+
+        from vicinal._search import compact
+
+        survey = Survey.of(rows, chart)
+        if os.environ.get("SURVEY"):
+            print(survey[:3])
+        if self._algorithm == "auto" and self._suits_tree(survey):
+            halve = d >= 8 and rows.itemsize == 8
+            return self._tree(compact.rounded(chart, survey) if halve else chart, threads)
+        few_directions = d >= max(48, 8 * survey.rank)
+        if few_directions and n >= _PROJECT_FROM and isinstance(metric.norm, Euclidean):
+            chart = compact.projected(rows, chart, survey) or chart
+        # Small cells prune better, and large ones cost less to enter.
+        cell_size = 256 if survey.crowding < 0.02 else 512 if survey.crowding < 0.35 else 2048
+        return self._filter(chart, globals().get("FORCE") or cell_size, threads)
+
+    def _suits_tree(self, survey: Survey) -> bool:
+        d, itemsize = self._rows.shape[1], self._rows.itemsize
+        # A tree holds its points in float32 at best. An index may take 0.6 of the rows' memory,
+        # and 24 bytes for each.
+        fits = 4.6 * d + 7 <= 0.6 * max(itemsize, 4) * d + 24
+        blurred = 0 < np.median(np.linalg.norm(survey.gaps, axis=1)) < 1e-5  # by float32
+        usable = fits and not blurred and not isinstance(self._metric.norm, Hamming)
+        return usable and d <= 32 and survey.dimension <= 4
+
+    def _tree(self, chart: Any, threads: int) -> "Engine":
         from vicinal._search.tree import TreeEngine
 
-        rows, metric, family = self._rows, self._metric, self._family()
-        common = rows, metric.formula, metric.norm, metric.chart(rows)
-        if family == "brute":
-            return FilterEngine(*common, 512 if rows.shape[1] <= 32 else 2048, threads)
-        return TreeEngine(*common, family == "ball_tree", self._leaf_size, threads)
+        common = self._rows, self._metric.formula, self._metric.norm, chart
+        return TreeEngine(
+            *common,
+            self._algorithm == "ball_tree",
+            globals().get("FORCE") or self._leaf_size,
+            threads,
+        )
+
+    def _filter(self, chart: Any, cell_size: int, threads: int) -> "Engine":
+        from vicinal._search.filter import FilterEngine
+
+        common = self._rows, self._metric.formula, self._metric.norm, chart
+        return FilterEngine(*common, cell_size, threads)
 
 
 def _unlock() -> None:

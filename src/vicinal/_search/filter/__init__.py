@@ -7,8 +7,6 @@ and each stage rules out only rows that provably lie beyond a query's k-th dista
 2. A *sieve* gives a lower bound for every row of the other cells: `dot_sieve` (Euclidean) and
    `gap_sieve` (Manhattan) from 8-bit codes, `plain_sieve` (any norm) from the points themselves.
 3. `shortlist` holds the survivors, and gives the true distance to as few of them as it can.
-
-`projection` shortens wide rows whose variance lies in a few directions.
 """
 
 from vicinal._search.filter.sweep import FilterEngine

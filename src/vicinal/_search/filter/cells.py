@@ -6,8 +6,11 @@ A sieve is a NamedTuple with three methods, called in this order:
   total between the query and any of its rows.
 - `compare(cell, first, size, lane, work)` takes the QUERIES lanes from `lane` through a strip of
   the cell's rows.
-- `score(norm, position, size, point, lane, work)` fills `work.scores` for one of them, so that for
-  each row, (score + work.aims[lane, OFFSET]) * work.aims[lane, UNIT] <= the total of the norm.
+- `scores(start, first, count, aim, work)` then gives LANES scores for one of those
+  queries, for the rows from `first` in the strip, of which `count` are left. The strip begins at
+  `start` in the partition's order. For each row,
+
+      (score + aim.offset) * aim.unit <= the total of the norm.
 """
 
 from collections.abc import Callable
@@ -17,7 +20,16 @@ import numpy as np
 
 from vicinal._jit import jittable
 from vicinal._jit.bytewise import QUERIES
-from vicinal._jit.simd import convert, lane_max, lane_sum, load, prefetch, splat, store
+from vicinal._jit.simd import (
+    convert,
+    greater,
+    lane_max,
+    lane_sum,
+    lesser,
+    load,
+    splat,
+    store,
+)
 from vicinal._metrics.norms import Lanes, Norm
 from vicinal._search.partition import AXIS, FLAT, START, STOP, Partition
 from vicinal._search.threads import pieces, run
@@ -42,11 +54,22 @@ class Work(NamedTuple):
         padded = -(-axes // 8) * 8
         return cls(
             aligned_zeros((lanes + QUERIES) * padded, np.uint8).reshape(-1, padded),
-            np.empty((lanes, 4)),
+            np.zeros((lanes, 4)),
             aligned_zeros(padded, np.float32),
             aligned_zeros(QUERIES * STRIP, np.int32).reshape(QUERIES, STRIP),
             aligned_zeros(STRIP + LANES, np.float32),
         )
+
+
+class Aim(NamedTuple):
+    """One lane of `Work`, read out so that it stays in registers."""
+
+    point: np.ndarray
+    sums: np.ndarray
+    offset: float
+    unit: float
+    first: np.float32
+    second: np.int32
 
 
 def aligned_zeros(size: int, dtype: type) -> np.ndarray:
@@ -91,14 +114,6 @@ def for_cells(cells: Cells, encode: Callable[[slice, np.ndarray], None], threads
 
 
 @jittable
-def fetch_row(rows: np.ndarray, row: int) -> None:
-    """Start to fetch a row. The CPU follows on by itself after the first few cache lines."""
-    width = rows.shape[1]
-    for offset in range(0, min(width * rows.itemsize + 63, 512), 64):
-        prefetch(rows, row * width + offset // rows.itemsize)
-
-
-@jittable
 def measure_from(origin: np.ndarray, scale: float, point: np.ndarray, gaps: np.ndarray) -> None:
     """Write (point - origin) * scale in float32, clipped so that its squares cannot overflow.
 
@@ -109,7 +124,7 @@ def measure_from(origin: np.ndarray, scale: float, point: np.ndarray, gaps: np.n
         gap = (convert(load(point, axis, 8), np.float64) - load(origin, axis, 8)) * scale
         store(gaps, axis, np.minimum(np.maximum(convert(gap, np.float32), -1e15), 1e15))
     for last in range(np.uint64(whole), np.uint64(len(point))):
-        gaps[last] = min(max((point[last] - origin[last]) * scale, -1e15), 1e15)
+        gaps[last] = lesser(greater((point[last] - origin[last]) * scale, -1e15), 1e15)
 
 
 @jittable
@@ -130,5 +145,5 @@ def box_total(norm: Norm, low: np.ndarray, high: np.ndarray, point: np.ndarray) 
     total = across_lanes(norm, totals)
     for last in range(np.uint64(whole), np.uint64(len(point))):
         value = point[last]
-        total = norm.fold(total, min(max(np.float64(low[last]), value), high[last]) - value)
+        total = norm.fold(total, lesser(greater(np.float64(low[last]), value), high[last]) - value)
     return total

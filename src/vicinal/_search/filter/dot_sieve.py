@@ -20,21 +20,34 @@ import numpy as np
 from numpy import float32, uint64
 
 from vicinal._jit import jittable
-from vicinal._jit.bytewise import CHUNK, DOT_TILE, QUERIES, QUERY_ZERO, SHORT_SUMS, dot_products
+from vicinal._jit.bytewise import CHUNK, DOT_TILE, QUERY_ZERO, SHORT_SUMS, dot_products
 from vicinal._jit.compiler import kernel
-from vicinal._jit.simd import convert, lane_max, lane_numbers, lane_sum, load, splat, store, where
-from vicinal._metrics.norms import Norm
+from vicinal._jit.simd import (
+    convert,
+    fetch_row,
+    greater,
+    lane_max,
+    lane_numbers,
+    lane_sum,
+    lesser,
+    load,
+    multiply_add,
+    splat,
+    store,
+    where,
+)
+from vicinal._metrics.norms import Lanes
 from vicinal._search.filter.cells import (
     FIRST,
     LANES,
     OFFSET,
     SECOND,
     UNIT,
+    Aim,
     Cells,
     Work,
     aligned_zeros,
     cell_offsets,
-    fetch_row,
     for_cells,
     measure_from,
 )
@@ -48,7 +61,7 @@ class DotSieve(NamedTuple):
     offsets: np.ndarray  # (cells + 1,)
     centres: np.ndarray  # (cells, axes)
     facts: np.ndarray  # (cells, 4): the width, and the largest |alpha|, |a| and |x|
-    scales: np.ndarray  # (rows + padding,): s, in the partition's order
+    scales: np.ndarray  # (rows + padding,): -s, in the partition's order
     squares: np.ndarray  # the same: |x|^2, shrunk
     words: int  # of four axes
     row_bytes: int
@@ -86,14 +99,14 @@ class DotSieve(NamedTuple):
         square = longest = float32(0)
         for chunk in range(0, len(gaps), CHUNK):
             squares = nothing
-            for axis in range(chunk, min(chunk + CHUNK, len(gaps)), 8):
+            for axis in range(chunk, lesser(chunk + CHUNK, len(gaps)), 8):
                 values = load(gaps, axis, 8)
                 peaks, squares = np.maximum(peaks, abs(values)), squares + values * values
             first, second = _halves(squares)
-            square, longest = square + first + second, max(longest, first, second)
-        scale = max(lane_max(peaks) * float32(1 / top), float32(1e-15))
+            square, longest = square + first + second, greater(longest, greater(first, second))
+        scale = greater(lane_max(peaks) * float32(1 / top), float32(1e-15))
         if SHORT_SUMS:
-            scale = max(scale, np.sqrt(longest) * float32(1 / _HALF_LENGTH))
+            scale = greater(scale, np.sqrt(longest) * float32(1 / _HALF_LENGTH))
 
         errors, per_scale = nothing, float32(1) / scale
         for axis in range(0, len(gaps), 8):
@@ -107,23 +120,22 @@ class DotSieve(NamedTuple):
         scale, square, rounding = self.quantise(cell, point, QUERY_ZERO - 1, QUERY_ZERO, lane, work)
         width, worst_rounding, longest, radius = self.facts[cell]
         length, aims = np.sqrt(square), work.aims[lane]
-        aims[OFFSET], aims[UNIT], aims[FIRST] = square * self.shrink, width * width, 2 * scale
+        aims[FIRST] = per_factor = float32(0.5) / scale
+        aims[OFFSET], aims[UNIT] = square * self.shrink * per_factor, width * width / per_factor
         aims[SECOND] = (length / scale * worst_rounding + rounding * longest) * 1.01 + 2
-        return (max(length * self.shrink - radius, 0.0) * width) ** 2
+        return (greater(length * self.shrink - radius, 0.0) * width) ** 2
 
     def compare(self, cell: int, first: int, size: int, lane: int, work: Work) -> None:
-        offset, tiles = self.offsets[cell] + first * self.row_bytes, -(-size // DOT_TILE)
+        offset, tiles = (
+            self.offsets[cell] + first * self.row_bytes,
+            (size + DOT_TILE - 1) // DOT_TILE,
+        )
         dot_products(self.codes, offset, tiles, self.words, work.codes, lane, work.sums)
 
-    def score(
-        self, norm: Norm, position: int, size: int, point: np.ndarray, lane: int, work: Work
-    ) -> None:
-        factor, margin = float32(work.aims[lane, FIRST]), np.int32(work.aims[lane, SECOND])
-        sums = work.sums[lane % QUERIES]
-        for at in range(0, size, LANES):
-            dots = convert(load(sums, at, LANES) + margin, float32)
-            scales = load(self.scales, position + at, LANES) * factor
-            store(work.scores, at, load(self.squares, position + at, LANES) - dots * scales)
+    def scores(self, start: int, first: int, count: int, aim: Aim, work: Work) -> Lanes:
+        dots = convert(load(aim.sums, first, LANES) + aim.second, float32)
+        products = dots * load(self.scales, start + first, LANES)
+        return multiply_add(load(self.squares, start + first, LANES), aim.first, products)
 
 
 def _centres(sample: np.ndarray, boxes: np.ndarray, widths: np.ndarray) -> np.ndarray:
@@ -157,19 +169,19 @@ def _encode(
         facts, stop = sieve.facts[cell], cells.starts[cell] + cells.sizes[cell]
         for i in range(cells.sizes[cell]):
             position = cells.starts[cell] + i
-            fetch_row(cells.points, cells.order[min(position + 8, stop - 1)])
+            fetch_row(cells.points, cells.order[lesser(position + 8, stop - 1)])
             point = cells.points[cells.order[position]]
             scale, square, rounding = sieve.quantise(cell, point, 127, 0, 0, work)
-            sieve.scales[position], sieve.squares[position] = scale, square * sieve.shrink
-            facts[_ROUNDING] = max(facts[_ROUNDING], rounding)
-            facts[_LENGTH] = max(facts[_LENGTH], np.sqrt(square) / scale + rounding + 0.1)
-            facts[_RADIUS] = max(facts[_RADIUS], np.sqrt(square) / sieve.shrink + 1e-15)
+            sieve.scales[position], sieve.squares[position] = -scale, square * sieve.shrink
+            facts[_ROUNDING] = greater(facts[_ROUNDING], rounding)
+            facts[_LENGTH] = greater(facts[_LENGTH], np.sqrt(square) / scale + rounding + 0.1)
+            facts[_RADIUS] = greater(facts[_RADIUS], np.sqrt(square) / sieve.shrink + 1e-15)
 
             tile = sieve.offsets[cell] + (i - i % DOT_TILE) * sieve.row_bytes
             at = uint64(tile // 4 + i % DOT_TILE)
             for chunk in range(0, sieve.words, CHUNK // 4):
                 # Queries are stored unsigned, so the sums start from minus what that adds.
-                end, sums = min(chunk + CHUNK // 4, sieve.words), splat(np.int32(0), 8)
+                end, sums = lesser(chunk + CHUNK // 4, sieve.words), splat(np.int32(0), 8)
                 for word in range(chunk, end, 2):
                     codes = convert(load(work.codes, 4 * word, 8), np.int8)
                     sums = sums - convert(codes, np.int32) * QUERY_ZERO

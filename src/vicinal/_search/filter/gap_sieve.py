@@ -15,20 +15,20 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, uint64
 
-from vicinal._jit.bytewise import GAP_TILE, QUERIES, absolute_gaps
+from vicinal._jit.bytewise import GAP_TILE, absolute_gaps
 from vicinal._jit.compiler import kernel
-from vicinal._jit.simd import convert, lane_sum, load, splat, store
-from vicinal._metrics.norms import Norm
+from vicinal._jit.simd import convert, fetch_row, lane_sum, lesser, load, splat, store
+from vicinal._metrics.norms import Lanes
 from vicinal._search.filter.cells import (
     FIRST,
     LANES,
     OFFSET,
     UNIT,
+    Aim,
     Cells,
     Work,
     aligned_zeros,
     cell_offsets,
-    fetch_row,
     for_cells,
     measure_from,
 )
@@ -88,14 +88,10 @@ class GapSieve(NamedTuple):
         offset, tiles = self.offsets[cell] + first * 8 * self.words, -(-size // GAP_TILE)
         absolute_gaps(self.codes, offset, tiles, self.words, work.codes, lane, work.sums)
 
-    def score(
-        self, norm: Norm, position: int, size: int, point: np.ndarray, lane: int, work: Work
-    ) -> None:
-        excess, sums = float32(work.aims[lane, FIRST]), work.sums[lane % QUERIES]
-        for at in range(0, size, LANES):
-            beyond = abs(load(self.excesses, position + at, LANES) - excess)
-            inside = convert(load(sums, at, LANES), float32)
-            store(work.scores, at, inside - load(self.losses, position + at, LANES) + beyond)
+    def scores(self, start: int, first: int, count: int, aim: Aim, work: Work) -> Lanes:
+        beyond = abs(load(self.excesses, start + first, LANES) - aim.first)
+        inside = convert(load(aim.sums, first, LANES), float32)
+        return inside - load(self.losses, start + first, LANES) + beyond
 
 
 def _grids(sample: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -128,7 +124,7 @@ def _encode(
         stop = cells.starts[cell] + cells.sizes[cell]
         for i in range(cells.sizes[cell]):
             position = cells.starts[cell] + i
-            fetch_row(cells.points, cells.order[min(position + 8, stop - 1)])
+            fetch_row(cells.points, cells.order[lesser(position + 8, stop - 1)])
             point = cells.points[cells.order[position]]
             sieve.losses[position], sieve.excesses[position] = sieve.quantise(cell, point, 0, work)
             at = uint64(sieve.offsets[cell] // 8 + (i - i % GAP_TILE) * sieve.words + i % GAP_TILE)

@@ -1,5 +1,6 @@
 """Taking a block of queries through the cells together, and the engine that does so."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,16 +9,15 @@ from numpy import uint64
 from vicinal._jit import jittable
 from vicinal._jit.bytewise import QUERIES
 from vicinal._jit.compiler import kernel
-from vicinal._jit.simd import bits, load, lowest_bit, splat, store
+from vicinal._jit.simd import any_at_most, bits, lesser, load, lowest_bit, store
 from vicinal._metrics.norms import Euclidean, Manhattan, Norm
 from vicinal._search import results
 from vicinal._search.engine import Engine
 from vicinal._search.filter.cells import (
     LANES,
     MOST_AXES,
-    OFFSET,
     STRIP,
-    UNIT,
+    Aim,
     Cells,
     Work,
     box_total,
@@ -63,7 +63,8 @@ class FilterEngine(Engine):
     ) -> None:
         super().__init__(rows, formula if hasattr(formula, "step") else Whole(formula), norm, chart)
         points = self.points(threads)
-        self.partition = part = partition(points, cell_size, threads)
+        part = partition(points, self.rows, cell_size, threads)
+        self.note_regions(part)
         boxes = fit_boxes(points, part, threads)
         cells, self._axes = Cells.of(points, part, boxes), points.shape[1]
         self._sieve: DotSieve | GapSieve | PlainSieve
@@ -79,27 +80,27 @@ class FilterEngine(Engine):
         self._grid = Grid(part, boxes, numbers, _AROUND * cell_size, strip)
         self._depth = part.depth() + 2
 
-    def blocks(self, n_queries: int, width: int, threads: int) -> list[slice]:
+    def block_size(self, width: int, trial: Callable[[], float]) -> int:
         speed = 1 << (30 if isinstance(self._sieve, PlainSieve) else 34)
         in_time = max(QUERIES, speed // (len(self.rows) * self._axes))
         in_memory = max(QUERIES, min(512, (1 << 18) // (width + 1), (1 << 17) // self._axes))
-        return pieces(n_queries, min(in_time, in_memory), threads, 4 * QUERIES)
+        return min(in_time, in_memory)
 
-    def search(self, space: Space, answers: Answers, targets: np.ndarray, threads: int) -> None:
-        n, m = len(self.rows), len(targets)
-        if threads == 1 or not answers.k or n * self._axes * m < _SHARED_FROM:
-            return self._sweep(space, answers, targets, slice(0, n))
+    def search(self, space: Space, answers: Answers, threads: int) -> None:
+        n, m, k = len(self.rows), len(space.points), answers.k
+        if threads == 1 or not k or n * self._axes * m < _SHARED_FROM:
+            return self._sweep(space, answers, slice(0, n))
 
         def search_part(places: slice) -> results.Nearest:
-            part = Answers.of(m, answers.k, answers.k, answers.radii[targets])
-            self._sweep(space, part, np.arange(m), places)
+            part = Answers.of(m, k, k, answers.radii)
+            self._sweep(space, part, places)
             return results.Nearest(part.distances, part.rows)
 
-        parts = run(search_part, pieces(n, n, threads), threads)
-        answers.distances[targets], answers.rows[targets] = results.merge(parts, answers.k)
+        best = results.merge(run(search_part, pieces(n, n, threads), threads), k)
+        answers.distances[answers.places], answers.rows[answers.places] = best
 
-    def _sweep(self, space: Space, answers: Answers, targets: np.ndarray, places: slice) -> None:
-        m, depth = len(targets), self._depth
+    def _sweep(self, space: Space, answers: Answers, places: slice) -> None:
+        m, depth = len(space.points), self._depth
         route = Route(
             places.start,
             places.stop,
@@ -109,7 +110,7 @@ class FilterEngine(Engine):
             np.empty(depth, np.int64),
         )
         scratch = Found.of(answers, m), Shortlist.of(m, answers.k), Work.of(m, self._axes)
-        _sweep(self._grid, self._sieve, space, targets, route, *scratch)
+        _sweep(self._grid, self._sieve, space, route, *scratch)
 
 
 @kernel
@@ -117,16 +118,15 @@ def _sweep(
     grid: Grid,
     sieve: Any,
     space: Space,
-    targets: np.ndarray,
     route: Route,
     found: Found,
     shortlist: Shortlist,
     work: Work,
 ) -> None:
     """Visit near cells first: the limit that they set is what makes the far ones cheap."""
-    nodes, n_queries = grid.part.nodes, len(targets)
-    for query in range(n_queries):
-        found.open(query, targets[query])
+    nodes, n_queries = grid.part.nodes, len(space.points)
+    for query in range(uint64(n_queries)):
+        found.open(query, query)
         shortlist.limits[query] = space.limit(query, found.limits[query])
         route.active[0, query] = query
         _find_regions(grid, space.points[query], route.regions[query])
@@ -147,12 +147,12 @@ def _sweep(
             elif count and nodes[node, START] >= route.first:
                 queries = route.active[depth, :count]
                 _search_cell(grid, sieve, space, found, shortlist, work, node, queries)
-        for query in range(n_queries):
+        for query in range(uint64(n_queries)):
             if round_ == _ROUNDS or shortlist.sizes[query] > 2 * found.answers.k:
                 keep = 0 if round_ == _ROUNDS else shortlist.full // 2
-                settle(shortlist, space, found, query, keep)
+                settle(shortlist, space, found, np.uint32(query), keep)
             if round_ == _ROUNDS:
-                found.close(query, targets[query])
+                found.close(query, query)
 
 
 @jittable
@@ -211,11 +211,26 @@ def _search_cell(
     for first in range(0, len(rows) if lanes else 0, grid.strip):
         strip = rows[first : first + grid.strip]
         for lane in range(lanes):
-            if lane % QUERIES == 0:
+            if lane & (QUERIES - 1) == 0:
                 sieve.compare(cell, first, len(strip), lane, work)
-            query = np.int64(queries[lane])
-            sieve.score(space.norm, start + first, len(strip), space.points[query], lane, work)
-            _screen(space, found, shortlist, work.scores, work.aims[lane], query, strip)
+            query, (offset, unit, one, two) = queries[lane], work.aims[lane]
+            sums = work.sums[lane & (QUERIES - 1)]
+            aim = Aim(space.points[query], sums, offset, unit, np.float32(one), np.int32(two))
+            ceiling, runs = _ceiling(shortlist.limits[query], aim), 0
+            for i in range((len(strip) + LANES - 1) // LANES):
+                at = i * LANES
+                scores = sieve.scores(start + first, at, len(strip) - at, aim, work)
+                store(work.scores, at, scores)
+                runs |= any_at_most(scores, ceiling) << i
+            if runs:
+                _screen(space, found, shortlist, work.scores, runs, aim, query, strip)
+
+
+@jittable
+def _ceiling(limit: float, aim: Aim) -> np.float32:
+    """The highest score within a limit, rounded up."""
+    highest = limit / aim.unit * (1 + 1e-6) - aim.offset + 1e-6 * abs(aim.offset)
+    return np.float32(lesser(highest, 3e38))
 
 
 @jittable
@@ -232,35 +247,35 @@ def _screen(
     found: Found,
     shortlist: Shortlist,
     scores: np.ndarray,
-    aim: np.ndarray,
+    runs: int,
+    aim: Aim,
     query: int,
     rows: np.ndarray,
 ) -> None:
-    """Shortlist the rows of a strip whose scores are within the query's limit."""
-    offset, unit, k = aim[OFFSET], aim[UNIT], found.answers.k
+    """Shortlist the rows within the query's limit, from the runs of a strip that have any."""
+    offset, unit, k = aim.offset, aim.unit, found.answers.k
     bounds, listed = shortlist.bounds[query], shortlist.rows[query]
     # Until there is a limit, every row would pass. So the k best go first, and set one.
     opening = shortlist.limits[query] == np.inf and 0 < 2 * k < len(rows)
-    floor, ceiling = np.float32(-np.inf), np.float32(3e38)
-    if opening:
-        ceiling = np.float32(about_kth(scores, len(rows), k))
-    store(scores, len(rows), splat(np.inf, LANES))
+    floor = np.float32(-np.inf)
     while True:
-        threshold = shortlist.limits[query] / unit * (1 + 1e-6) - offset + 1e-6 * abs(offset)
-        ceiling, size = min(ceiling, np.float32(threshold)), uint64(shortlist.sizes[query])
-        for at in range(0, len(rows), LANES):
-            run = load(scores, at, LANES)
-            hits = bits(run <= ceiling)
-            if hits:
-                hits &= bits(floor < run)
-                while hits:
-                    i = uint64(at) + lowest_bit(hits)
-                    hits &= hits - 1
-                    bounds[size], listed[size] = (scores[i] + offset) * unit, rows[i]
-                    size += uint64(1)
+        ceiling, size = _ceiling(shortlist.limits[query], aim), uint64(shortlist.sizes[query])
+        if opening:
+            ceiling = np.float32(about_kth(scores, len(rows), k))
+        left = runs
+        while left:
+            at, left = np.int64(lowest_bit(left)) * LANES, left & (left - 1)
+            some = load(scores, at, LANES)
+            hits = bits((floor < some) & (some <= ceiling)) & (
+                (1 << lesser(len(rows) - at, LANES)) - 1
+            )
+            while hits:
+                i, hits = uint64(at) + lowest_bit(hits), hits & (hits - 1)
+                bounds[size], listed[size] = (scores[i] + offset) * unit, rows[i]
+                size += uint64(1)
         shortlist.sizes[query] = size
         if opening or size >= shortlist.full:
             settle(shortlist, space, found, query, shortlist.full // 2)
         if not opening:
             return
-        opening, floor, ceiling = False, ceiling, np.float32(3e38)
+        opening, floor = False, ceiling

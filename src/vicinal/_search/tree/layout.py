@@ -16,6 +16,7 @@ import numpy as np
 from numpy import uint64
 
 from vicinal._jit.compiler import kernel
+from vicinal._jit.simd import fetch_row, lesser
 from vicinal._search.partition import AXIS, LEAF, LEFT, Partition
 from vicinal._search.threads import pieces, run
 
@@ -106,6 +107,8 @@ def _pack(points: np.ndarray, nodes: np.ndarray, order: np.ndarray, values: np.n
         start, stop, kind, _ = nodes[node]
         if kind < 0:
             first, size = uint64(start), uint64(stop - start)
-            for axis in range(axes):
-                for i in range(size):
-                    values[first * axes + axis * size + i] = points[order[first + i], axis]
+            for i in range(size):
+                fetch_row(points, order[lesser(first + i + uint64(16), uint64(len(order) - 1))])
+                point = points[order[first + i]]
+                for axis in range(axes):
+                    values[first * axes + axis * size + i] = point[axis]

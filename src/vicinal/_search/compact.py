@@ -1,0 +1,125 @@
+"""Charts that make points smaller, to prune by: rounded to float32, or cut to their main axes.
+
+Both go on top of the metric's own chart, if it has one. Each takes a point about a centre, in
+units of a scale, and maps it by a linear A that lengthens nothing by more than `gain`, with a
+rounding of at most `error` times the point's length. For a row x and a query q at distance D,
+|x| <= |q| + D, and so
+
+    |Ax - Aq| <= (gain + error) D + 2 error |q|.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from vicinal._jit.compiler import kernel
+from vicinal._jit.simd import lane_sum, lesser, load, multiply_add, splat, store
+from vicinal._metrics.charts import Chart, Placed
+from vicinal._search.engine import frozen
+from vicinal._search.filter.cells import measure_from
+from vicinal._search.survey import Survey, sample_points
+
+_FLOAT32 = 2.0**-23  # twice the rounding unit
+_UNDERFLOW = 1e-15
+_LANES, _ROWS, _BLOCK = 16, 4, 64
+_SAMPLE, _MOST_AXES = 2048, 256
+# The share of a neighbour's squared distance that the axes kept should hold: at best, at least.
+_AMPLE, _ENOUGH = 0.95, 0.68
+
+
+def _on_top(
+    base: Any, shrink: Callable[[np.ndarray], Placed], scale: float, gain: float, error: float
+) -> Chart:
+    """`shrink` gives the smaller points, and the lengths of those that it was given."""
+    factor = (gain + error) / scale
+
+    def place(rows: np.ndarray) -> Placed:
+        points, slack = (rows, 0.0) if base is None else base.place(rows)
+        points, lengths = shrink(points)
+        return points, factor * slack + 2.1 * error * lengths + _UNDERFLOW
+
+    return Chart(place, factor * (base.stretch if base else 1.0), base.power if base else 1.0)
+
+
+def rounded(base: Any, survey: Survey) -> Chart:
+    """Points in float32, for any norm of p >= 1: the 1-norm of q is at least any other."""
+
+    def shrink(points: np.ndarray) -> Placed:
+        with np.errstate(over="ignore"):
+            points = ((points - survey.centre) / survey.scale).clip(-1e15, 1e15)
+        return points.astype(np.float32), np.einsum("ij->i", np.abs(points))
+
+    return _on_top(base, shrink, survey.scale, 1.0, _FLOAT32)
+
+
+def projected(rows: np.ndarray, base: Any, survey: Survey) -> Chart | None:
+    """Euclidean points on a few principal axes, or None where neighbours differ along too many."""
+    axes = _principal_axes(sample_points(rows, base, _SAMPLE, seed=1) - survey.centre)
+    along = np.cumsum((survey.gaps @ axes) ** 2, axis=1)[:, _LANES - 1 :: _LANES]
+    across = np.einsum("ij,ij->i", survey.gaps, survey.gaps)[:, None] - along
+    # Among all the rows, neighbours are nearer than in the sample, but only along the axes kept.
+    along *= min(1.0, 8 * survey.share) ** (2 / max(survey.dimension, 1))
+    shares = np.median(along / (along + np.abs(across) + 1e-300), axis=0)
+    if not shares[-1] >= _ENOUGH:
+        return None
+    count = _LANES * (1 + int(np.argmax(shares >= min(_AMPLE, shares[-1]))))
+    axes = axes[:, :count].astype(np.float32)
+    panels = axes.reshape(len(axes), -1, _LANES).transpose(1, 0, 2).copy()
+
+    def shrink(points: np.ndarray) -> Placed:
+        shorter, lengths = np.empty((len(points) + _ROWS, count), np.float32), np.empty(len(points))
+        gaps = np.zeros((_BLOCK, -(-len(axes) // 8) * 8), np.float32)
+        _project(frozen(points), survey.centre, 1 / survey.scale, panels, gaps, shorter, lengths)
+        return shorter[: len(points)], lengths * 1.01
+
+    # No eigenvalue exceeds the largest row sum. Each of the sums that give a point is off by at
+    # most one rounding per term, of terms that add up to no more than the point's length.
+    exact = axes.astype(np.float64)
+    gain = float(np.sqrt(np.abs(exact.T @ exact).sum(axis=1).max())) * (1 + 1e-9)
+    return _on_top(base, shrink, survey.scale, gain, (len(axes) + 4) * _FLOAT32 * count**0.5 * 0.6)
+
+
+def _principal_axes(sample: np.ndarray) -> np.ndarray:
+    """Orthonormal columns, most variance first: one step of subspace iteration, from the rows."""
+    count = min(_MOST_AXES, sample.shape[1] // 3) // _LANES * _LANES
+    # Rows count by their direction alone, so that outliers choose no axes.
+    lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample))[:, None]
+    sample = (sample / np.maximum(lengths, 1e-150)).clip(-1, 1).astype(np.float32)
+    span = np.linalg.qr(sample.T @ (sample @ sample[:count].T))[0]
+    inside = sample @ span
+    return span @ np.linalg.eigh(inside.T @ inside)[1][:, ::-1]
+
+
+@kernel
+def _project(
+    points: np.ndarray,
+    centre: np.ndarray,
+    per_scale: float,
+    panels: np.ndarray,
+    gaps: np.ndarray,
+    shorter: np.ndarray,
+    lengths: np.ndarray,
+) -> None:
+    """A matrix product of our own, because BLAS would start threads that `n_jobs` did not allow."""
+    width = shorter.shape[1]
+    for first in range(0, len(points), _BLOCK):
+        size = lesser(_BLOCK, len(points) - first)
+        for i in range(size):
+            measure_from(centre, per_scale, points[first + i], gaps[i])
+            squares = splat(np.float32(0), 8)
+            for axis in range(0, gaps.shape[1], 8):
+                squares = squares + load(gaps[i], axis, 8) * load(gaps[i], axis, 8)
+            lengths[first + i] = np.sqrt(lane_sum(squares))
+        for panel in range(len(panels)):
+            for i in range(0, size, _ROWS):
+                a = b = c = d = splat(np.float32(0), _LANES)
+                four, columns = gaps[i:], panels[panel]
+                for j in range(np.uint64(len(centre))):
+                    axes = load(columns, np.int64(j) * _LANES, _LANES)
+                    a, b = multiply_add(axes, four[0, j], a), multiply_add(axes, four[1, j], b)
+                    c, d = multiply_add(axes, four[2, j], c), multiply_add(axes, four[3, j], d)
+                at = (first + i) * width + panel * _LANES
+                for sums in (a, b, c, d):
+                    store(shorter, at, sums)
+                    at += width
