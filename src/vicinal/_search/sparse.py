@@ -188,9 +188,9 @@ def _search(
             found.limits[_GUESS] = np.inf
             for batch in range(len(work.lows)):
                 if work.lows[batch] < found.limits[_GUESS]:
-                    found.offer(_GUESS, work.lows[batch], batch)
-                    found.tighten(_GUESS, False)
-            found.tighten(_GUESS, True)
+                    found.offer(_GUESS, found.sizes[_GUESS], work.lows[batch], batch)
+                    found.tighten(_GUESS, found.sizes[_GUESS] + 1, False)
+            found.tighten(_GUESS, found.sizes[_GUESS], True)
             likely = found.limits[_GUESS]
         found.open(_ANSWER, query)
         for above, up_to in ((-np.inf, likely), (likely, np.inf)):
@@ -201,6 +201,7 @@ def _search(
                     continue
                 bounds = _bounds(index, load(work.overlaps, batch * BATCH, BATCH), batch, half)
                 passed = bits(bounds <= limit) & ~bits(bounds <= above)
+                place = found.sizes[_ANSWER]
                 while passed:
                     row: Any = batch * BATCH + np.int64(lowest_bit(passed))
                     passed &= passed - 1
@@ -209,8 +210,9 @@ def _search(
                     else:
                         size = _align(index.rows, row, queries.rows, query, work.aligned)
                         distance = formula.distance(work.aligned[0][:size], work.aligned[1][:size])
-                    found.offer(_ANSWER, distance, row)
-                found.tighten(_ANSWER, False)
+                    found.offer(_ANSWER, place, distance, row)
+                    place += 1
+                found.tighten(_ANSWER, place, False)
         found.close(_ANSWER, query)
 
 
