@@ -34,8 +34,7 @@ def test_the_gradient_is_the_slope_of_the_objective(points, task):
 def test_columns_that_matter_only_together_are_found(points, task):
     loss = losses(points[:, 0] * points[:, 1])[task]
     weights = weighting.choose_weights(points, [1] * 6, loss, 1)
-    assert weights[:2].min() > 0.6
-    assert weights[2:].max() < 0.15
+    assert weights[:2].min() > 5 * weights[2:].max()
 
 
 def test_a_row_is_never_its_own_neighbour_among_copies():

@@ -42,8 +42,12 @@ class Encoder:
 
     @property
     def column_weights(self) -> dict[str, float]:
-        """Each column's weight, its parts together, where the heaviest has 1."""
-        totals = np.sqrt(np.bincount(self._owners, self.weights**2))
+        """Each column's weight, its parts together, from 0 to 1.
+
+        The scale is logarithmic: once a column must match closely, a larger factor changes little,
+        and would only make the other columns look idle.
+        """
+        totals = np.log1p(np.sqrt(np.bincount(self._owners, self.weights**2)))
         names = [column.name for column in self.columns]
         return dict(zip(names, (totals / totals.max()).tolist(), strict=True))
 
@@ -88,8 +92,8 @@ class Encoder:
             flags[rows] += text
 
         gaps = [np.isnan(reading.values) & ~reading.unread for reading in readings]
-        squares = np.array(list(self.column_weights.values())) ** 2
-        shares = squares / squares.sum()
+        weights = np.array(list(self.column_weights.values()))
+        shares = weights / weights.sum()
         lost = sum(gap * share for gap, share in zip(gaps, shares, strict=True))
         mostly_gaps = (np.mean(gaps, axis=0) > 0.5) | (lost > 0.5)
 

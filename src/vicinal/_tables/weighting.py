@@ -31,11 +31,11 @@ _STRIDE = 1.5  # The most that a round changes the logarithm of a squared weight
 _NEIGHBOURS = 64
 _SAMPLE = 4000
 _CELLS = 8_000_000  # Rows x neighbours x parts held at once.
-_FADE = (np.log(2.0), np.log(40.0))
-_PENALTY = 3.0
-_LEAST_SUPPORT = 0.02  # So that a few hopeless rows cannot steer the weights.
+_FADE = (np.log(2.0), np.log(8.0))  # Faster, and too few votes count to tell signal from luck.
+_PENALTY = 1.5
+_LEAST_SUPPORT = 0.05  # So that a few hopeless rows cannot steer the weights.
 _LEAST_REACH = 1e-5
-_NEGLIGIBLE = 0.05
+_NEGLIGIBLE = 0.05  # In neighbourhood radii.
 
 
 def class_loss(classes: Rows, importance: Floats) -> Loss:
@@ -66,7 +66,10 @@ def value_loss(values: Floats) -> Loss:
 
 
 def choose_weights(points: Floats, widths: list[int], loss: Loss, threads: int) -> Floats:
-    """Return a weight from 0 to 1 for each part; the parts are `widths` coordinates wide."""
+    """Return a weight for each part, scaled so that a usual neighbourhood has a radius of 1.
+
+    The parts lie side by side in `points`, and are `widths` coordinates wide.
+    """
     if len(widths) == 1 or len(points) < 10:
         return np.ones(len(widths))
     k = min(_NEIGHBOURS, len(points) // 2)
@@ -92,7 +95,7 @@ def choose_weights(points: Floats, widths: list[int], loss: Loss, threads: int) 
         settings[:-1] -= settings[:-1].max()
     squares = np.exp(settings[:-1])
     sharpness = _sharpness(squares, _distances(squares, gaps)[1])
-    return np.where(sharpness < _NEGLIGIBLE * min(1, sharpness.max()), 0.0, np.sqrt(squares))
+    return np.where(sharpness < _NEGLIGIBLE * min(1, sharpness.max()), 0.0, sharpness)
 
 
 def _nearest_others(points: Floats, rows: Rows, k: int, threads: int) -> Rows:
