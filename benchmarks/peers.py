@@ -46,6 +46,12 @@ class Peer:
         points = np.ascontiguousarray(points, np.float32 if single else np.float64)
         return normalize(points) if metric == "cosine" else points
 
+    def sliced(self, query: Query, queries: np.ndarray, metric: str) -> Sliced:
+        """Return the batch as work to slice. Matrix products reach their speed only in bulk."""
+        first = 128 if POWERS[metric] == 2 and not self.is_tree else 8
+        queries = self.prepare(queries, metric)
+        return Sliced(lambda count: query(queries[:count]), len(queries), first)
+
 
 def _estimator(module: Any, algorithm: str, rows: Any, k: int, p: float, threads: int) -> Query:
     model = module.NearestNeighbors(n_neighbors=k, algorithm=algorithm, p=p, n_jobs=threads)
@@ -102,16 +108,14 @@ def shortlist(
     would be hopeless at the end of that range which suits it best.
     """
     n, d = rows.shape
-    p = POWERS[metric]
     sample = rows[:: math.ceil(n / max(min(HEAT_ROWS, HEAT_VALUES // d), 2 * k))]
     growth = n / len(sample)
     query_time, total_time = {}, {}
     for peer in KD_TREES + SCANS:
-        if p in peer.powers and d <= peer.max_columns:
-            points, asked = peer.prepare(sample, metric), peer.prepare(queries[:2048], metric)
-            fit, query = timed_fit(peer, points, k, p, threads)
-            sliced = Sliced(lambda count, q=query, a=asked: q(a[:count]), len(asked))
-            query_time[peer] = sliced.estimate(enough=0.015) * len(queries) / len(asked)
+        if POWERS[metric] in peer.powers and d <= peer.max_columns:
+            fit, query = timed_fit(peer, sample, k, metric, threads)
+            sliced = peer.sliced(query, queries[:2048], metric)
+            query_time[peer] = sliced.estimate(enough=0.015) * len(queries) / sliced.total
             total_time[peer] = query_time[peer] + fit
 
     trees = [peer for peer in query_time if peer.is_tree]
@@ -133,10 +137,13 @@ def shortlist(
     return list(dict.fromkeys(peer for peers in chosen for peer in peers))
 
 
-def timed_fit(peer: Peer, rows: np.ndarray, k: int, p: float, threads: int) -> tuple[float, Query]:
+def timed_fit(
+    peer: Peer, rows: np.ndarray, k: int, metric: str, threads: int
+) -> tuple[float, Query]:
     """Return a peer's seconds to fit (the better of two, if quick), and its query function."""
+    fit = partial(peer.fit, peer.prepare(rows, metric), k, POWERS[metric], threads)
     fitted: list[Query] = []
-    taken = seconds(lambda: fitted.append(peer.fit(rows, k, p, threads)))
+    taken = seconds(lambda: fitted.append(fit()))
     if taken < 0.1:
-        taken = min(taken, seconds(lambda: peer.fit(rows, k, p, threads)))
+        taken = min(taken, seconds(fit))
     return taken, fitted[0]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 import vicinal
-from benchmarks.harness import Result, Sliced, describe, race
+from benchmarks.harness import Result, describe, race
 from benchmarks.peers import POWERS, Peer, shortlist, timed_fit
 
 CHECKED = 8  # queries compared with the plain scan, spread over the batch
@@ -85,9 +85,8 @@ class Workload:
 
         fits, sliced = {}, {}
         for peer in self.peers:
-            rows, asked = (peer.prepare(a, self.metric) for a in (self.rows, self.queries))
-            fits[peer.name], query = timed_fit(peer, rows, self.k, POWERS[self.metric], threads)
-            sliced[peer.name] = Sliced(lambda count, q=query, a=asked: q(a[:count]), len(asked))
+            fits[peer.name], query = timed_fit(peer, self.rows, self.k, self.metric, threads)
+            sliced[peer.name] = peer.sliced(query, self.queries, self.metric)
         ours = {
             "query": lambda: self.ask(model),
             "total": lambda: self.ask(self.fit(threads, algorithm)),
