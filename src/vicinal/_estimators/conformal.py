@@ -67,7 +67,7 @@ class UnusualnessMixin(NeighborsBase):
 
         def remoteness(queries: Any, own_rows: np.ndarray | None = None) -> np.ndarray:
             found = rankings(corpus, queries, k, False, thread_count(self.n_jobs), own_rows)
-            return np.concatenate([r.ballot.totals(r.ballot.distances / k) for r in found])
+            return np.concatenate([r.ballot.totals(r.ballot.distances) for r in found])
 
         usual = snapshot.cached(
             ("remoteness", k), lambda: np.sort(remoteness(None, _calibration_rows(corpus, k)))
@@ -129,7 +129,8 @@ class PredictSetMixin(_Calibrated):
         Examples
         --------
         >>> from vicinal import KNeighborsClassifier
-        >>> model = KNeighborsClassifier().fit([[x] for x in range(20)], list("aaaaaaababbabbbbbbbb"))
+        >>> X, y = [[x] for x in range(20)], list("aaaaaaababbabbbbbbbb")
+        >>> model = KNeighborsClassifier().fit(X, y)
         >>> model.predict_set([[1], [9]])
         array([[ True, False],
                [ True,  True]])

@@ -60,7 +60,7 @@ def condense(
         raise ValueError(f"n_neighbors={k} is more than the {len(corpus)} rows of X.")
     codes, n_classes = labels.codes, len(labels.classes)
     numbers = np.arange(len(codes))
-    seeds = _middle_of_each(codes, numbers)
+    seeds = _quantile_of_each(codes, numbers, 0.5)
     added = np.union1d(seeds, np.arange(k if len(seeds) < k else 0))
     kept = np.zeros(len(corpus), dtype=bool)
     found = _nearest_among(corpus, added, k, threads)
@@ -72,10 +72,10 @@ def condense(
         wrong = np.flatnonzero((chosen != codes) & useful & ~kept)
         if not len(wrong):
             return np.flatnonzero(kept)
-        # Rows that one kept row misleads alike are mostly mended by any one of them. Taking the
-        # middle one by distance splits the rest in two, so that the rounds are few.
-        cells = found.rows[wrong, 0] * n_classes + codes[wrong]
-        added = np.sort(wrong[_middle_of_each(cells, found.distances[wrong, 0])])
+        # Of the rows that one kept row misleads, add one. The nearest would mend the most, but can
+        # take a round for every row; one a quarter of the way out splits them, so rounds are few.
+        misleading, distances = found.rows[wrong, 0], found.distances[wrong, 0]
+        added = np.sort(wrong[_quantile_of_each(misleading, distances, 0.25)])
         found = merge([found, _nearest_among(corpus, added, k, threads)], k)
 
 
@@ -154,11 +154,11 @@ def _nearest_among(corpus: Corpus, members: np.ndarray, k: int, threads: int) ->
     return Nearest(distances, members[rows])
 
 
-def _middle_of_each(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return the place of each group's median value."""
+def _quantile_of_each(groups: np.ndarray, values: np.ndarray, share: float) -> np.ndarray:
+    """Return the place of the value that is `share` of the way through each group's."""
     order = np.lexsort((values, groups))
     _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
-    return order[starts + sizes // 2]
+    return order[starts + (sizes * share).astype(np.intp)]
 
 
 def _medoids(distances: np.ndarray, n: int) -> list[int]:
@@ -169,6 +169,8 @@ def _medoids(distances: np.ndarray, n: int) -> list[int]:
     """
     distances = np.minimum(distances, np.finfo(float).max / len(distances))  # some may be infinite
     chosen = [int(distances.sum(axis=1).argmin())]
+    if n == 1:
+        return chosen
     nearest = distances[chosen[0]]
     gains = np.maximum(nearest - distances, 0).sum(axis=1).tolist()
     heap = sorted((-gain, row) for row, gain in enumerate(gains) if row != chosen[0])

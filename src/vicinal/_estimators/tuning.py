@@ -59,14 +59,14 @@ class _Tuner(Predictor):
 
     def _fit(self, X: Any, y: Any = None, classes: Any = None, groups: Any = None) -> Self:
         self._validate_params()
-        ps, weightings = self._choices("p"), self._choices("weights")
+        ps, weightings = list(self._choices("p")), list(self._choices("weights"))
         model = self._candidate(p=ps[0])._fit(X, y, classes)
         rows = model._fitted().corpus.rows
         targets = check_targets(y, rows.shape[0], self)
         if not model._fitted().outputs_2d:
             targets = targets.ravel()
         splits = self._splits(rows, targets, groups)
-        ks = self._ks(min(len(train) for train, _ in splits) if splits else len(targets) - 1)
+        ks = list(self._ks(min((len(train) for train, _ in splits), default=len(targets) - 1)))
 
         ascending, scorer = sorted(set(ks)), self._scorer(model, targets)
         table = [
@@ -85,7 +85,7 @@ class _Tuner(Predictor):
         draft = copy.copy(self)
         draft._corpus_of(model)  # takes the number and names of its columns
         draft._adopt(model._fitted())
-        vars(draft).update(
+        draft.__dict__.update(
             cv_results_=results,
             best_index_=best,
             best_params_=dict(grid[best]),
@@ -107,29 +107,32 @@ class _Tuner(Predictor):
             del shared[name]
         return self._plain(**shared, **params)
 
-    def _choices(self, name: str) -> list[Any]:
-        """Return the values to try for a parameter, which may be given as just one."""
+    def _choices(self, name: str) -> Iterator[Any]:
+        """Check and yield the values to try for a parameter, which may be given as just one."""
         given = getattr(self, name)
         several = isinstance(given, Iterable) and not (isinstance(given, str) or callable(given))
-        values = list(given) if several else [given]
-        if not values:
+        checker = None
+        for value in given if several else [given]:
+            checker = self._plain(**{name: value})
+            checker._validate_params()
+            yield value
+        if checker is None:
             raise ValueError(f"{name} is empty. Give at least one value to try.")
-        for value in values:
-            self._plain(**{name: value})._validate_params()
-        return values
 
-    def _ks(self, n_rows: int) -> list[int]:
-        """Return the values of k to try, where a fold may have as few as `n_rows` to search."""
+    def _ks(self, n_rows: int) -> Iterator[int]:
+        """Yield the values of k to try, where a fold may have as few as `n_rows` to search."""
+        if n_rows < 1:
+            raise ValueError("Cross-validation needs at least 2 rows, but X has 1 sample.")
         if self.n_neighbors is None:
-            ks = list(range(1, min(_DEFAULT_LARGEST_K, max(n_rows, 1)) + 1))
-        else:
-            ks = [check_k(k) for k in self._choices("n_neighbors")]
-        if max(ks) > n_rows:
-            raise ValueError(
-                f"n_neighbors goes up to {max(ks)}, but cross-validation leaves only {n_rows} rows "
-                f"to search, and needs more than 1 sample. Try smaller values, or fit more rows."
-            )
-        return ks
+            yield from range(1, min(_DEFAULT_LARGEST_K, n_rows) + 1)
+            return
+        for k in map(check_k, self._choices("n_neighbors")):
+            if k > n_rows:
+                raise ValueError(
+                    f"n_neighbors includes {k}, but cross-validation leaves only {n_rows} rows to "
+                    "search. Try smaller values, or fit more rows."
+                )
+            yield k
 
     def _splits(self, rows: Any, y: np.ndarray, groups: Any) -> list[Split]:
         """Return each fold's training and test row numbers; none for leave-one-out."""

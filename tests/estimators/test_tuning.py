@@ -1,0 +1,216 @@
+"""The tuners score as a search by refitting would, and then act as the best estimator."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import f1_score, r2_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut, ShuffleSplit
+from sklearn.utils.estimator_checks import check_estimator
+
+from vicinal import (
+    KNeighborsClassifier,
+    KNeighborsClassifierCV,
+    KNeighborsRegressor,
+    KNeighborsRegressorCV,
+)
+from vicinal._estimators import electorate, folds
+from vicinal._search import Corpus
+
+RNG = np.random.default_rng(0)
+X = RNG.integers(0, 4, (90, 3)) / 10  # copies and decimal ties everywhere
+LABELS = np.array(["a", "b", "c"])[(X[:, 0] * 5 + RNG.random(90) * 1.4).astype(int)]
+VALUES = X.sum(axis=1) + RNG.normal(0, 0.1, 90)
+GRID = {"n_neighbors": [7, 1, 2, 4], "weights": ["uniform", "distance", "gaussian"], "p": [2]}
+
+
+def assert_scores_as_grid_search(y, X=X, grid=GRID, cv=3, scoring=None, groups=None, **params):
+    numeric = y.dtype.kind == "f"
+    plain = KNeighborsRegressor if numeric else KNeighborsClassifier
+    tuner = KNeighborsRegressorCV if numeric else KNeighborsClassifierCV
+    ours = tuner(**grid, cv=cv, scoring=scoring, **params).fit(X, y, groups)
+    theirs = GridSearchCV(plain(**params), grid, cv=cv or LeaveOneOut(), scoring=scoring)
+    theirs.fit(X, y, groups=groups)
+    assert ours.cv_results_["params"] == theirs.cv_results_["params"]
+    for key in ["mean_test_score", *(["std_test_score", "split1_test_score"] if cv else [])]:
+        np.testing.assert_allclose(ours.cv_results_[key], theirs.cv_results_[key], atol=1e-12)
+    assert ours.best_score_ == pytest.approx(theirs.best_score_)
+    if cv:
+        assert ours.best_params_ == theirs.best_params_
+        np.testing.assert_array_equal(ours.predict(X), theirs.predict(X))
+
+
+@pytest.mark.parametrize("include_ties", [False, True])
+@pytest.mark.parametrize("tie_break", ["first", "nearest"])
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_every_way_of_voting_scores_as_grid_search(include_ties, tie_break, class_weight):
+    assert_scores_as_grid_search(
+        LABELS, include_ties=include_ties, tie_break=tie_break, class_weight=class_weight
+    )
+
+
+@pytest.mark.parametrize("include_ties", [False, True])
+def test_regression_scores_as_grid_search(include_ties):
+    grid = GRID | {"p": [1, 2], "weights": ["uniform", "distance", lambda d: 1 / (1 + d)]}
+    assert_scores_as_grid_search(VALUES, grid=grid, include_ties=include_ties)
+
+
+@pytest.mark.parametrize("scoring", ["f1_macro", "neg_log_loss", "roc_auc_ovr"])
+def test_any_scorer_works(scoring):
+    assert_scores_as_grid_search(LABELS, scoring=scoring, grid=GRID | {"weights": ["distance"]})
+
+
+def test_a_scorer_may_use_the_whole_estimator():
+    def overfitting(model, rows, y):
+        return model.score(rows, y) - model.score(X, LABELS) + model.kneighbors(rows)[0].mean()
+
+    assert_scores_as_grid_search(LABELS, scoring=overfitting, grid=GRID | {"weights": [None]})
+
+
+@pytest.mark.parametrize("y", [np.c_[LABELS == "a", LABELS == "b"], np.c_[VALUES, X[:, 0]]])
+def test_several_outputs_score_as_grid_search(y):
+    assert_scores_as_grid_search(y)
+
+
+def test_any_splitter_works():
+    assert_scores_as_grid_search(LABELS, cv=ShuffleSplit(2, random_state=0))
+    assert_scores_as_grid_search(LABELS, cv=GroupKFold(2), groups=np.arange(90) % 7)
+    assert_scores_as_grid_search(LABELS, cv=list(KFold(2).split(X)))
+
+
+def test_a_class_may_be_missing_from_a_fold():
+    order = LABELS.argsort()
+    assert_scores_as_grid_search(LABELS[order], X[order], cv=KFold(2))
+
+
+def test_precomputed_distances_are_split_both_ways():
+    assert_scores_as_grid_search(LABELS, cdist(X, X), metric="precomputed")
+
+
+def test_sparse_rows_score_as_dense():
+    tuner = KNeighborsClassifierCV(**GRID, cv=3)
+    scores = [
+        tuner.fit(rows, LABELS).cv_results_["mean_test_score"] for rows in (X, sparse.csr_array(X))
+    ]
+    np.testing.assert_array_equal(*scores)
+
+
+@pytest.mark.parametrize(
+    ("y", "params"),
+    [
+        (LABELS, {}),
+        (LABELS, {"class_weight": "balanced", "include_ties": True}),
+        (np.arange(90) % 2, {"class_weight": "balanced"}),
+        (VALUES, {"scoring": "neg_mean_squared_error"}),
+    ],
+)
+def test_leave_one_out_scores_as_refitting_without_each_row(y, params):
+    grid = GRID | {"n_neighbors": [1, 4], "weights": ["uniform", "distance"]}
+    assert_scores_as_grid_search(y[:30], X[:30, :2], grid, cv=None, **params)
+
+
+def test_leave_one_out_scores_all_the_predictions_together():
+    regressor = KNeighborsRegressorCV().fit(X, VALUES)
+    assert regressor.best_score_ == pytest.approx(r2_score(VALUES, regressor.predict(None)))
+    classifier = KNeighborsClassifierCV(scoring="f1_macro").fit(X, LABELS)
+    assert classifier.best_score_ == f1_score(LABELS, classifier.predict(None), average="macro")
+
+
+@pytest.mark.parametrize(
+    "scoring", [lambda m, X, y: m.score(X.copy(), y), lambda m, X, y: m.predict_set(X).mean()]
+)
+def test_leave_one_out_never_lets_a_row_see_itself(scoring):
+    with pytest.raises(ValueError, match="its own neighbour"):
+        KNeighborsClassifierCV(scoring=scoring).fit(X, LABELS)
+
+
+@pytest.mark.parametrize("scoring", [None, "neg_log_loss"])
+@pytest.mark.parametrize("cv", [None, 2])
+def test_batches_change_no_score(monkeypatch, scoring, cv):
+    tuner = KNeighborsClassifierCV(**GRID, cv=cv, scoring=scoring, include_ties=True)
+    whole = tuner.fit(X[:, :1], LABELS).cv_results_["mean_test_score"]
+    monkeypatch.setattr(electorate, "VOTES_PER_BALLOT", 200)
+    monkeypatch.setattr(folds, "_VOTES_PER_COUNT", 30)
+    monkeypatch.setattr(folds, "_MOST_KEPT_VOTES", 0)
+    np.testing.assert_array_equal(tuner.fit(X[:, :1], LABELS).cv_results_["mean_test_score"], whole)
+
+
+def test_one_search_serves_every_k_and_weighting(monkeypatch):
+    searches, nearest = [], Corpus.nearest
+    monkeypatch.setattr(Corpus, "nearest", lambda *args: searches.append(1) or nearest(*args))
+    KNeighborsClassifierCV(weights=GRID["weights"], p=[1, 2], cv=3).fit(X, LABELS)
+    assert len(searches) == 2 * 3
+
+
+@pytest.mark.parametrize(("n_rows", "largest"), [(90, 50), (8, 7)])
+def test_k_goes_up_to_fifty_or_as_far_as_the_rows_allow(n_rows, largest):
+    tuner = KNeighborsClassifierCV().fit(X[:n_rows], LABELS[:n_rows])
+    assert tuner.cv_results_["param_n_neighbors"].tolist() == list(range(1, largest + 1))
+
+
+def test_a_fitted_tuner_is_the_best_estimator():
+    frame = pd.DataFrame(X, columns=["u", "v", "w"])
+    tuner = KNeighborsClassifierCV(weights=["triangular", "distance"], p=[2, 1]).fit(frame, LABELS)
+    best = KNeighborsClassifier(**tuner.best_params_).fit(frame, LABELS)
+    tuner = pickle.loads(pickle.dumps(tuner))
+    for model in (tuner, best):
+        model.partial_fit(frame[:2], ["d", "d"]).remove([5])
+    for method in (
+        "predict",
+        "predict_proba",
+        "predict_set",
+        "unusualness",
+        "kneighbors",
+        "explain",
+    ):
+        np.testing.assert_array_equal(getattr(tuner, method)(frame), getattr(best, method)(frame))
+    assert tuner.feature_names_in_.tolist() == ["u", "v", "w"]
+    assert len(pd.DataFrame(tuner.cv_results_)) == 200
+    with pytest.raises(NotFittedError):
+        clone(tuner).predict(frame)
+
+
+def test_partial_fit_tunes_an_unfitted_model():
+    tuner = KNeighborsClassifierCV().partial_fit(X, LABELS, classes=["a", "z"])
+    assert tuner.best_params_ == KNeighborsClassifierCV().fit(X, LABELS).best_params_
+    assert tuner.classes_.tolist() == ["a", "b", "c", "z"]
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"n_neighbors": []}, "n_neighbors is empty"),
+        ({"n_neighbors": [0, 1]}, "n_neighbors"),
+        ({"n_neighbors": [1.5]}, "n_neighbors"),
+        ({"n_neighbors": [90]}, "only 89 rows"),
+        ({"n_neighbors": range(1, 10**9)}, "only 89 rows"),
+        ({"weights": ["uniform", "flat"]}, "weights"),
+        ({"p": [2, -1]}, "'p'"),
+        ({"cv": []}, "at least one split"),
+        ({"scoring": "best"}, "scoring"),
+        ({"scoring": lambda *_: np.nan}, "Every score is NaN"),
+    ],
+)
+def test_bad_parameters_are_named_and_leave_the_model_as_it_was(params, message):
+    tuner = KNeighborsClassifierCV([3]).fit(X, LABELS)
+    before = tuner.predict(X)
+    with pytest.raises(ValueError, match=message):
+        tuner.set_params(**params).fit(X[:, :2], LABELS)
+    np.testing.assert_array_equal(tuner.predict(X), before)
+
+
+def test_groups_without_a_splitter_are_refused():
+    with pytest.raises(ValueError, match="GroupKFold"):
+        KNeighborsClassifierCV().fit(X, LABELS, groups=np.arange(90) % 7)
+
+
+# At k=1 class weights change nothing, and one of the checks needs them to.
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("tuner", [KNeighborsClassifierCV((5, 6)), KNeighborsRegressorCV((1, 5))])
+def test_scikit_learn_accepts_it(tuner):
+    check_estimator(tuner)
