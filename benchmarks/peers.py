@@ -103,9 +103,9 @@ def shortlist(
     """Run every peer on a sample of the rows, and return those that could win on all of them.
 
     Trees are ranked against trees and scans against scans, by query time and by fit + query. Each
-    winner goes through, with a runner-up that came close. A scan's time grows with the rows, and a
-    tree's query time between not at all and as fast. So a whole family is left out only where it
-    would be hopeless at the end of that range which suits it best.
+    winner goes through, with a runner-up that came close. Scans only fall further behind as rows
+    are added, so they are left out where already hopeless. Trees gain, so they are left out only
+    where hopeless even after gaining the square root of the growth in rows.
     """
     n, d = rows.shape
     sample = rows[:: math.ceil(n / max(min(HEAT_ROWS, HEAT_VALUES // d), 2 * k))]
@@ -131,7 +131,7 @@ def shortlist(
     families = [trees, scans]
     if best(scans, query_time) > HOPELESS * best(trees, total_time):
         families = [trees]
-    elif best(trees, query_time) > HOPELESS * growth * best(scans, total_time):
+    elif best(trees, query_time) > HOPELESS * math.sqrt(growth) * best(scans, total_time):
         families = [scans]
     chosen = (leaders(family, times) for family in families for times in (query_time, total_time))
     return list(dict.fromkeys(peer for peers in chosen for peer in peers))
