@@ -139,6 +139,10 @@ def test_categories_are_equally_far_apart_and_an_unseen_one_from_all():
     assert flags == ["", "", "", "c: unseen category"]
 
 
+def test_categories_match_however_unicode_spells_them():
+    assert encode(["café noir", "thé"] * 2, ["CAFE\u0301\u00a0noir"])[1] == [""]
+
+
 def test_whole_number_categories_match_after_turning_to_floats():
     assert encode(pd.Categorical([1, 2, 1]), [1.0, 2.0])[1] == ["", ""]
 

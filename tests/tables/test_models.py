@@ -174,6 +174,13 @@ def test_explain_keeps_columns_named_like_its_own():
     assert found.columns.is_unique
 
 
+def test_a_table_of_few_distinct_rows_gives_each_group_its_share():
+    table = pd.DataFrame({"group": ["a", "b"] * 3000})
+    y = np.arange(6000) % 8 == 0
+    model = TableClassifier().fit(table, y)
+    np.testing.assert_allclose(model.predict_proba(table)[:, 1], [0.25, 0] * 3000)
+
+
 def test_a_weekly_pattern_is_found_in_dates():
     days = pd.DataFrame({"day": pd.date_range("2021-01-01", periods=300)})
     weekend = days["day"].dt.day_of_week >= 5

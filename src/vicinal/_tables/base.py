@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -15,15 +16,18 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal._estimators.validation import check_targets
-from vicinal._tables.cells import find_column, key, tidy
+from vicinal._tables.cells import find_column, find_columns, key, tidy
 from vicinal._tables.columns import Column, Floats
 from vicinal._tables.encoder import Encoder
 from vicinal._tables.inference import infer
 from vicinal._tables.inputs import Answers, as_frame, as_series, is_frame
 from vicinal._tables.learned import Learned
 from vicinal._tables.parsing import Reading
+from vicinal._tables.repeats import ask_once, distinct
 from vicinal._tables.summary import Summary
 from vicinal._tables.tasks import Task
+
+Named = dict[str, np.ndarray]
 
 
 class TableModel(BaseEstimator, ABC):
@@ -67,7 +71,7 @@ class TableModel(BaseEstimator, ABC):
         """
         self._validate_params()
         frame = as_frame(X)
-        _check_names(frame.columns)
+        find_columns(frame.columns, frame.columns)  # Refuses names that clash.
         frame, target = self._split(frame, y)
         known, answers = self._read_target(target)
         if len(answers) < max(2, self.n_neighbors or 0):
@@ -106,7 +110,7 @@ class TableModel(BaseEstimator, ABC):
 
     def _excluded(self, frame: pd.DataFrame, target: pd.Series) -> dict[str, str]:
         """Return the columns that must not be looked at, with the reason."""
-        notes = {find_column(name, frame.columns): "ignored" for name in self._ignored()}
+        notes = dict.fromkeys(find_columns(self._ignored(), frame.columns), "ignored")
         for name in frame.columns:
             if key(name) == key(target.name) and as_series(frame[name]).equals(target):
                 notes[name] = "the target"
@@ -165,13 +169,11 @@ class TableModel(BaseEstimator, ABC):
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the prediction for each row of `X`, whose columns are matched by name."""
-        points = self._encode(X)
-        return self.estimator_.predict(points)
+        return self._ask("predict", X)
 
     def unusualness(self, X: Any) -> np.ndarray:
         """Return the share of training rows that lie closer to their neighbours than each row."""
-        points = self._encode(X)
-        return self.estimator_.unusualness(points)
+        return self._ask("unusualness", X)
 
     def flags(self, X: Any) -> np.ndarray:
         """Return what makes each row's answer doubtful, by column; "" where nothing does.
@@ -246,17 +248,20 @@ class TableModel(BaseEstimator, ABC):
     def _encode(self, X: Any) -> Floats:
         return self._state.choice.encoder.points(self._read(X))
 
-    def _assessment(self, X: Any, answer: Any) -> pd.DataFrame:
-        """Put the columns that ``answer(points)`` returns beside the unusualness and the flags."""
+    def _ask(self, method: str, X: Any, *options: Any) -> np.ndarray:
+        points = self._encode(X)
+        return ask_once(getattr(self.estimator_, method), points, *options)
+
+    def _assessment(self, X: Any, answer: Callable[[Floats], tuple[Named, Named]]) -> pd.DataFrame:
+        """Put the unusualness and flags between the two sets of columns that `answer` gives."""
         encoder, readings = self._state.choice.encoder, self._read(X)
-        points = encoder.points(readings)
+        points, places = distinct(encoder.points(readings))
         main, extra = answer(points)
-        doubts = {
-            "unusualness": self.estimator_.unusualness(points),
-            "flags": encoder.flags(readings),
-        }
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(main | doubts | extra, index=index)
+        found = main | {"unusualness": self.estimator_.unusualness(points)} | extra
+        answers = pd.DataFrame(found).take(places)
+        answers.index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(places))
+        answers.insert(len(main) + 1, "flags", encoder.flags(readings))
+        return answers
 
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, Any]:
         """Return the truth, the prediction and the weight of each row that has a target."""
@@ -290,21 +295,16 @@ class TableModel(BaseEstimator, ABC):
         return tags
 
 
-def _check_names(names: pd.Index) -> None:
-    for name in names[pd.Index([key(name) for name in names]).duplicated()]:
-        find_column(name, names)  # Raises, naming the columns that clash.
-
-
 def _set_apart(names: pd.Index, taken: set[Any]) -> list[str]:
     """Add underscores to those of `names` that are `taken`."""
-    distinct = []
+    renamed = []
     for name in names:
         if name in taken:
             while name in taken or name in names:
                 name += "_"
             taken.add(name)
-        distinct.append(name)
-    return distinct
+        renamed.append(name)
+    return renamed
 
 
 def _infer_columns(table: pd.DataFrame, given: pd.DataFrame, notes: dict[str, str]) -> list[Column]:

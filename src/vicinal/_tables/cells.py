@@ -7,6 +7,7 @@ so that the rest of the package meets no other dtype and parses each distinct te
 from __future__ import annotations
 
 import difflib
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -22,7 +23,7 @@ GAP_WORDS = ("na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", ".")
 
 def key(value: object) -> str:
     """Return the form under which names and categories are compared."""
-    text = str(value).strip().casefold()
+    text = unicodedata.normalize("NFKC", str(value)).strip().casefold()
     # A column of whole numbers turns to floats when it gains a gap; 3.0 is still category 3.
     return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text
 
@@ -34,16 +35,25 @@ def printable(text: object) -> str:
 
 def find_column(name: object, names: Iterable[Any]) -> Any:
     """Return the one of `names` that is `name`, whatever its case or surrounding spaces."""
-    names, wanted = list(names), key(name)
-    matches = [other for other in names if key(other) == wanted]
-    if len(matches) == 1:
-        return matches[0]
-    if matches:
-        raise ValueError(f"The columns {matches} have the same name: rename or drop one.")
-    by_key = {key(other): other for other in names}
-    close = difflib.get_close_matches(wanted, by_key, n=1)
-    hint = f" Did you mean {by_key[close[0]]!r}?" if close else ""
-    raise ValueError(f"The table has no column {name!r}.{hint}")
+    return find_columns([name], names)[0]
+
+
+def find_columns(wanted: Iterable[object], names: Iterable[Any]) -> list[Any]:
+    """Do `find_column` for each of `wanted`."""
+    by_key: dict[str, list[Any]] = {}
+    for name in names:
+        by_key.setdefault(key(name), []).append(name)
+    found = []
+    for name in wanted:
+        matches = by_key.get(key(name), [])
+        if len(matches) > 1:
+            raise ValueError(f"The columns {matches} have the same name: rename or drop one.")
+        if not matches:
+            close = difflib.get_close_matches(key(name), by_key, n=1)
+            hint = f" Did you mean {by_key[close[0]][0]!r}?" if close else ""
+            raise ValueError(f"The table has no column {name!r}.{hint}")
+        found.append(matches[0])
+    return found
 
 
 def is_text(cells: pd.Series) -> bool:

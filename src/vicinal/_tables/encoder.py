@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from vicinal._tables.cells import find_column, tidy
+from vicinal._tables.cells import find_columns, tidy
 from vicinal._tables.columns import Column, Floats, read
 from vicinal._tables.parsing import Reading
 
@@ -62,10 +62,10 @@ class Encoder:
 
     def read(self, table: pd.DataFrame) -> list[Reading]:
         """Find each column in `table` and read it as it was read in training."""
-        names = table.columns.tolist()
+        names = find_columns([column.name for column in self.columns], table.columns.tolist())
         return [
-            read(column.kind, tidy(table[find_column(column.name, names)]), column.levels)
-            for column in self.columns
+            read(column.kind, tidy(table[name]), column.levels)
+            for column, name in zip(self.columns, names, strict=True)
         ]
 
     def points(self, readings: list[Reading]) -> Floats:

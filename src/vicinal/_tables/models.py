@@ -12,7 +12,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils._param_validation import StrOptions
 
 from vicinal._estimators.targets import Labels
-from vicinal._tables.base import TableModel
+from vicinal._tables.base import Named, TableModel
 from vicinal._tables.cells import key
 from vicinal._tables.columns import Floats
 from vicinal._tables.inputs import Answers, as_series, read_labels, read_values
@@ -90,13 +90,11 @@ class TableClassifier(ClassifierMixin, TableModel):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each class's share of the vote, as rows x `classes_`."""
-        points = self._encode(X)
-        return self.estimator_.predict_proba(points)
+        return self._ask("predict_proba", X)
 
     def predict_set(self, X: Any, confidence: float = 0.9) -> np.ndarray:
         """Mark, as rows x `classes_`, sets that hold the true label about that often."""
-        points = self._encode(X)
-        return self.estimator_.predict_set(points, confidence)
+        return self._ask("predict_set", X, confidence)
 
     def assess(self, X: Any, proba: bool = False) -> pd.DataFrame:
         """Return each row's ``prediction``, ``confidence``, ``unusualness`` and ``flags``.
@@ -105,7 +103,7 @@ class TableClassifier(ClassifierMixin, TableModel):
         as ``probability_<label>``.
         """
 
-        def answer(points: Floats) -> tuple[dict[str, Any], dict[str, Any]]:
+        def answer(points: Floats) -> tuple[Named, Named]:
             shares = self.estimator_.predict_proba(points)
             labels, confidence = self.classes_[shares.argmax(axis=1)], shares.max(axis=1)
             tied = np.count_nonzero(shares >= confidence[:, None] - 1e-9, axis=1) > 1
@@ -183,13 +181,12 @@ class TableRegressor(RegressorMixin, TableModel):
 
     def predict_interval(self, X: Any, confidence: float = 0.9) -> np.ndarray:
         """Return, as rows x (low, high), intervals that hold the truth about that often."""
-        points = self._encode(X)
-        return self.estimator_.predict_interval(points, confidence)
+        return self._ask("predict_interval", X, confidence)
 
     def assess(self, X: Any, confidence: float = 0.9) -> pd.DataFrame:
         """Return each row's ``prediction``, ``low``, ``high``, ``unusualness`` and ``flags``."""
 
-        def answer(points: Floats) -> tuple[dict[str, Any], dict[str, Any]]:
+        def answer(points: Floats) -> tuple[Named, Named]:
             low, high = self.estimator_.predict_interval(points, confidence).T
             return {"prediction": self.estimator_.predict(points), "low": low, "high": high}, {}
 

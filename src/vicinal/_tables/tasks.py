@@ -16,6 +16,7 @@ from vicinal._search import thread_count
 from vicinal._tables.columns import Floats
 from vicinal._tables.encoder import Encoder
 from vicinal._tables.parsing import Reading
+from vicinal._tables.repeats import affordable, ask_once
 from vicinal._tables.weighting import Loss, Rows, choose_weights, class_loss, value_loss
 
 _KS = (3, 5, 7, 10, 15, 20, 30, 50)  # With fewer, every answer would be given as certain.
@@ -91,7 +92,7 @@ class Task(ABC):
         choice = self._choose(encoder, readings, y, rest)
         model = self.estimator(choice.n_neighbors, choice.weights)
         model.fit(_points(choice.encoder, readings, rest), y[rest])
-        predicted = model.predict(_points(choice.encoder, readings, scored))
+        predicted = ask_once(model.predict, _points(choice.encoder, readings, scored))
         answers = predicted, self.constant(y[rest])
         score, baseline = (self.measure(y[scored], answer) for answer in answers)
         if len(y) <= _MOST_RETUNED:
@@ -106,10 +107,12 @@ class Task(ABC):
         points, threads = _points(encoder, readings, rows), thread_count(self.n_jobs)
         encoder = encoder.weighted(choose_weights(points, encoder.widths, self.loss(y), threads))
 
+        points = _points(encoder, readings, rows)
+        y = y[: affordable(points)]
         ks = [k for k in ([self.n_neighbors] if self.n_neighbors else _KS) if k < len(y)]
         if not ks or (y == y[0]).all():
             return Choice(encoder, self.n_neighbors or 1, "uniform", {name: [] for name in _TUNING})
-        tuner = self.tune(ks, _points(encoder, readings, rows), y)
+        tuner = self.tune(ks, points[: len(y)], y)
         tuning = {name: np.asarray(tuner.cv_results_[name]).tolist() for name in _TUNING}
         best = tuner.best_params_
         return Choice(encoder, int(best["n_neighbors"]), best["weights"], tuning)

@@ -35,7 +35,7 @@ _FADE = (np.log(2.0), np.log(8.0))  # Faster, and too few votes count to tell si
 _PENALTY = 1.5
 _LEAST_SUPPORT = 0.05  # So that a few hopeless rows cannot steer the weights.
 _LEAST_REACH = 1e-5
-_NEGLIGIBLE = 0.05  # In neighbourhood radii.
+_NEGLIGIBLE = 0.15  # In neighbourhood radii.
 
 
 def class_loss(classes: Rows, importance: Floats) -> Loss:
