@@ -325,7 +325,7 @@ def any_at_most(_: Any, vector: Any, limit: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         lanes = 256 // vector.dtype.bitwidth
         least = _halve(builder, _extreme("<"), vector.dtype, args[0], lanes)
-        mask = builder.fcmp_ordered("<=", least, spread(builder, args[1], lanes))
+        mask = _comparison("<=")(builder, vector.dtype, least, spread(builder, args[1], lanes))
         return builder.icmp_unsigned(
             "!=", builder.bitcast(mask, ir.IntType(lanes)), ir.IntType(lanes)(0)
         )
@@ -384,6 +384,7 @@ _binary(operator.sub, _arithmetic("fsub", "sub"))
 _binary(operator.mul, _arithmetic("fmul", "mul"))
 _binary(operator.and_, lambda b, kind, x, y: b.and_(x, y))
 _binary(operator.or_, lambda b, kind, x, y: b.or_(x, y))
+_binary(operator.xor, lambda b, kind, x, y: b.xor(x, y))
 _binary(operator.pow, lambda b, kind, x, y: call(b, f"llvm.pow.{_suffix(x.type)}", x.type, x, y))
 _binary(np.minimum, _extreme("<"))
 _binary(np.maximum, _extreme(">"))
@@ -397,3 +398,4 @@ for _sign, _function in {
 _unary(abs, "fabs")
 _unary(np.sqrt, "sqrt")
 _unary(np.rint, "rint")
+_unary(np.bitwise_count, "ctpop")

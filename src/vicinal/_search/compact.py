@@ -1,6 +1,6 @@
-"""Charts that make points smaller, to prune by: rounded to float32, or cut to their main axes.
+"""Charts that make points smaller, to prune by: rounded to float32, or with fewer axes.
 
-Both go on top of the metric's own chart, if it has one. Each takes a point about a centre, in
+All go on top of the metric's own chart, if it has one. Each takes a point about a centre, in
 units of a scale, and maps it by a linear A that lengthens nothing by more than `gain`, with a
 rounding of at most `error` times the point's length. For a row x and a query q at distance D,
 |x| <= |q| + D, and so
@@ -24,8 +24,8 @@ _FLOAT32 = 2.0**-23  # twice the rounding unit
 _UNDERFLOW = 1e-15
 _LANES, _ROWS, _BLOCK = 16, 4, 64
 _SAMPLE, _MOST_AXES = 2048, 256
-# The share of a neighbour's squared distance that the axes kept should hold: at best, at least.
-_AMPLE, _ENOUGH = 0.95, 0.68
+# The share of a neighbour's total that the axes kept should hold: at best, at least.
+_AMPLE, _ENOUGH, _ENOUGH_POOLED = 0.95, 0.68, 0.76
 
 
 def _on_top(
@@ -58,9 +58,7 @@ def projected(rows: np.ndarray, base: Any, survey: Survey) -> Chart | None:
     axes = _principal_axes(sample_points(rows, base, _SAMPLE, seed=1) - survey.centre)
     along = np.cumsum((survey.gaps @ axes) ** 2, axis=1)[:, _LANES - 1 :: _LANES]
     across = np.einsum("ij,ij->i", survey.gaps, survey.gaps)[:, None] - along
-    # Among all the rows, neighbours are nearer than in the sample, but only along the axes kept.
-    along *= min(1.0, 8 * survey.share) ** (2 / max(survey.dimension, 1))
-    shares = np.median(along / (along + np.abs(across) + 1e-300), axis=0)
+    shares = _shares(along, across, survey, 2)
     if not shares[-1] >= _ENOUGH:
         return None
     count = _LANES * (1 + int(np.argmax(shares >= min(_AMPLE, shares[-1]))))
@@ -78,6 +76,83 @@ def projected(rows: np.ndarray, base: Any, survey: Survey) -> Chart | None:
     exact = axes.astype(np.float64)
     gain = float(np.sqrt(np.abs(exact.T @ exact).sum(axis=1).max())) * (1 + 1e-9)
     return _on_top(base, shrink, survey.scale, gain, (len(axes) + 4) * _FLOAT32 * count**0.5 * 0.6)
+
+
+def pooled(rows: np.ndarray, base: Any, survey: Survey) -> Chart | None:
+    """Manhattan points on sums of axes that rise and fall together, as |a + b| <= |a| + |b|."""
+    sample = (sample_points(rows, base, _SAMPLE, seed=1) - survey.centre) / survey.scale
+    sample = np.cbrt(sample - np.median(sample[:65], axis=0)).astype(np.float32)  # tames outliers
+    # An extra axis of zeros fills up the last group.
+    sample, gaps = (np.pad(values, [(0, 0), (0, 1)]) for values in (sample, survey.gaps))
+    groups, best = np.arange(len(survey.centre))[:, None], None
+    while len(groups) >= 2 * _LANES:
+        groups = _paired(groups, sample)
+        along = np.abs(gaps[:, groups].sum(axis=2)).sum(axis=1, keepdims=True)
+        across = np.abs(gaps).sum(axis=1, keepdims=True) - along
+        if not _shares(along, across, survey, 1)[0] >= _ENOUGH_POOLED:
+            break
+        best = groups.astype(np.uint32)
+    if best is None:
+        return None
+
+    def shrink(points: np.ndarray) -> Placed:
+        shorter, lengths = np.empty((len(points), len(best)), np.float32), np.empty(len(points))
+        gaps = np.zeros(len(survey.centre) // 8 * 8 + 8, np.float32)
+        _pool(frozen(points), survey.centre, 1 / survey.scale, best, gaps, shorter, lengths)
+        return shorter, lengths * 1.01
+
+    return _on_top(base, shrink, survey.scale, 1.0, (best.shape[1] + 2) * _FLOAT32)
+
+
+def _shares(along: np.ndarray, across: np.ndarray, survey: Survey, power: int) -> np.ndarray:
+    """The usual share of a neighbour's total that each choice of axes holds."""
+    # Among all the rows, neighbours are nearer than in the sample, but only along the axes kept.
+    along = along * min(1.0, 8 * survey.share) ** (power / max(survey.dimension, 1))
+    return np.median(along / (along + np.abs(across) + 1e-300), axis=0)
+
+
+def _paired(groups: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """Join groups of axes two by two, the most alike first."""
+    if len(groups) % 2:
+        groups = np.vstack([groups, np.full_like(groups[0], sample.shape[1] - 1)])
+    sums = sample.T[groups].sum(axis=1)
+    sums -= sums.mean(axis=1, keepdims=True)
+    sums /= np.linalg.norm(sums, axis=1, keepdims=True) + 1e-30
+    likeness = np.nan_to_num(sums @ sums.T)
+    np.fill_diagonal(likeness, -np.inf)
+    pairs, taken = [], np.zeros(len(groups), bool)
+    for group in np.argsort(-likeness.max(axis=1)):
+        if not taken[group]:
+            partner = np.where(taken, -np.inf, likeness[group]).argmax()
+            taken[group] = taken[partner] = True
+            pairs.append((group, partner))
+    return groups[np.array(pairs)].reshape(len(pairs), -1)
+
+
+@kernel
+def _pool(
+    points: np.ndarray,
+    centre: np.ndarray,
+    per_scale: float,
+    groups: np.ndarray,
+    gaps: np.ndarray,
+    shorter: np.ndarray,
+    lengths: np.ndarray,
+) -> None:
+    for i in range(len(points)):
+        measure_from(centre, per_scale, points[i], gaps)
+        sizes = splat(np.float32(0), 8)
+        for axis in range(0, len(gaps), 8):
+            sizes = sizes + abs(load(gaps, axis, 8))
+        lengths[i] = lane_sum(sizes)
+        for group in range(len(groups)):
+            total = np.float32(0)
+            for pair in range(np.uint64(groups.shape[1] // 2)):
+                total += (
+                    gaps[groups[group, pair + pair]]
+                    + gaps[groups[group, pair + pair + np.uint64(1)]]
+                )
+            shorter[i, group] = total
 
 
 def _principal_axes(sample: np.ndarray) -> np.ndarray:

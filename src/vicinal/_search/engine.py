@@ -1,6 +1,6 @@
 """What the trees and the filter share: turning a batch of queries into blocks for a kernel."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any
@@ -9,7 +9,9 @@ import numpy as np
 
 from vicinal._metrics.norms import Minkowski, Norm
 from vicinal._search.found import Answers
-from vicinal._search.partition import Partition, Regions
+from vicinal._search.partition.nodes import Partition
+from vicinal._search.partition.regions import Regions
+from vicinal._search.searcher import Searcher
 from vicinal._search.space import Space, rounding
 from vicinal._search.threads import pieces, run
 
@@ -29,6 +31,8 @@ def charted(chart: Any, rows: np.ndarray, threads: int) -> tuple[np.ndarray, np.
     """`chart.place(rows)`, in blocks that stay in the cache."""
     first, *blocks = pieces(len(rows), max(256, (1 << 17) // rows.shape[1]))
     head, head_slack = chart.place(rows[first])
+    if not blocks:
+        return frozen(np.ascontiguousarray(head)), head_slack
     points, slack = np.empty((len(rows), head.shape[1]), head.dtype), np.empty(len(rows))
     points[first], slack[first] = head, head_slack
 
@@ -39,7 +43,7 @@ def charted(chart: Any, rows: np.ndarray, threads: int) -> tuple[np.ndarray, np.
     return frozen(points), slack
 
 
-class Engine(ABC):
+class Engine(Searcher):
     """An index over one segment of rows, built on a partition of their points."""
 
     _regions: Regions
@@ -52,20 +56,6 @@ class Engine(ABC):
             rounding(rows.shape[1]),
             isinstance(formula, Minkowski) and chart is None,
         )
-
-    def nearest(
-        self, queries: np.ndarray, k: int, radii: np.ndarray | None, threads: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The k nearest rows within each query's radius, with (inf, -1) where there are fewer."""
-        answers = self._answer(queries, k, k, radii, threads)
-        return answers.distances, answers.rows
-
-    def within(
-        self, queries: np.ndarray, radii: np.ndarray, width: int, threads: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """How many rows lie within each radius, and those rows where they fit in `width`."""
-        answers = self._answer(queries, 0, width, radii, threads)
-        return answers.counts, answers.distances, answers.rows
 
     @abstractmethod
     def block_size(self, width: int, trial: Callable[[], float]) -> int:
@@ -80,7 +70,7 @@ class Engine(ABC):
 
     def note_regions(self, part: Partition) -> None:
         """Keep enough of the partition to sort queries by."""
-        self._regions = Regions.of(part, min(14, len(part.nodes).bit_length() - 2))
+        self._regions = Regions.of(part, max(0, len(part.nodes).bit_length() - 2))
 
     def points(self, threads: int) -> np.ndarray:
         """The rows, in the coordinates to prune by."""
@@ -96,26 +86,20 @@ class Engine(ABC):
             return queries, np.zeros(len(queries))
         return charted(self.chart, queries, threads)
 
-    def _answer(
-        self, queries: np.ndarray, k: int, width: int, radii: np.ndarray | None, threads: int
-    ) -> Answers:
-        m = len(queries)
-        answers = Answers.of(m, k, width, radii)
-        if m == 1:
-            space = self.space(queries, *self.place(queries, 1))
-            self.search(space, answers, threads)
-        else:
-            for batch in pieces(m, max(4096, _BATCH_VALUES // queries.shape[1])):
-                self._answer_batch(queries[batch], batch.start, answers, threads)
-        return answers
+    def answer(self, queries: np.ndarray, answers: Answers, threads: int) -> None:
+        if len(queries) <= _FEW:
+            return self.search(self.space(queries, *self.place(queries, 1)), answers, threads)
+        for batch in pieces(len(queries), max(4096, _BATCH_VALUES // queries.shape[1])):
+            self._answer_batch(queries[batch], batch.start, answers, threads)
 
     def _answer_batch(
         self, queries: np.ndarray, first: int, answers: Answers, threads: int
     ) -> None:
         points, slack = self.place(queries, threads)
         # In this order, each query finds its part of the index still in the cache.
-        few = len(points) < _SORT_FROM
-        order = np.arange(len(points)) if few else self._regions.order(frozen(points), threads)
+        order = np.arange(len(points))
+        if len(points) >= _SORT_FROM:
+            order = np.argsort(self._regions.homes(frozen(points), threads), kind="stable")
 
         def answer(chosen: np.ndarray, threads: int) -> None:
             exact = queries.take(chosen, 0)
@@ -128,6 +112,6 @@ class Engine(ABC):
             answer(chosen, 1)
             return max(perf_counter() - start, 1e-6) / len(chosen)
 
-        size = self.block_size(answers.rows.shape[1], trial) if len(order) > _FEW else _FEW
+        size = self.block_size(answers.rows.shape[1], trial)
         blocks = pieces(len(order), size, threads, _FEW)
         run(lambda block: answer(order[block], threads // len(blocks) or 1), blocks, threads)

@@ -118,14 +118,18 @@ class Found(NamedTuple):
         if k == 0:
             if size > self.answers.rows.shape[1]:
                 size, self.marks[slot] = 0, mark + size
-        elif size >= mark or (fully and FEW < k <= size and mark - size < k // 2 - k // 16):
+        elif FEW < k == mark and not fully and self.limits[slot] < np.inf:
+            self.marks[slot] = 2 * k  # a limit was given, so the first selection can wait
+        elif size >= mark or (
+            fully and FEW < k <= size and (mark == k or 16 * (mark - size) < 7 * k)
+        ):
             size = select(keys, rows, size, k, k // 8 + 1, self.scratch)
             self.limits[slot] = lesser(self.limits[slot], extent(keys, size)[1])
             self.marks[slot] = size + k // 2
         self.sizes[slot] = size
 
-    def close(self, slot: int, query: int) -> None:
-        """Write the query's answer: in order, with (inf, -1) in places left unfilled."""
+    def close(self, slot: int, query: int) -> float:
+        """Write the answer in order, padded with (inf, -1), and return its last distance."""
         answers, keys, rows = self.answers, self.keys[slot], self.rows[slot]
         size, width, place = self.sizes[slot], answers.rows.shape[1], uint64(answers.places[query])
         if answers.k == 0:
@@ -139,6 +143,8 @@ class Found(NamedTuple):
         size = lesser(size, width)
         for i in range(uint64(size)):
             answers.distances[place, i], answers.rows[place, i] = keys[i], rows[i]
+        last = keys[uint64(size - 1)] if 0 < size == width else np.inf
         while size < width:
             answers.distances[place, size], answers.rows[place, size] = np.inf, -1
             size += 1
+        return last

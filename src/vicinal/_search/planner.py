@@ -9,19 +9,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vicinal._metrics import Metric
-from vicinal._metrics.norms import Euclidean, Hamming
+from vicinal._metrics.norms import Euclidean, Manhattan
 from vicinal._search.survey import Survey
 
 if TYPE_CHECKING:
-    from vicinal._search.engine import Engine
+    from vicinal._search.searcher import Searcher
 
 # Seconds of NumPy scans that one kind of search may add up to before its kernels are loaded.
 # That is about what loading costs, so a program never loses more than as much again.
 PATIENCE = 0.3
 
+_SMALLEST_BUILD = 3e-4  # seconds
 _NARROW = 6  # with no more columns than this, a tree always wins
 _SURVEY_FROM = 2048  # rows; fewer make one cell of the filter, which has nothing to prune
-_PROJECT_FROM = 8192
+_SHORTEN_FROM = 8192  # rows; with fewer, choosing the axes costs more than it saves
+_SHORTEN_UP_TO = 4096  # columns; choosing among more takes memory in their square
 
 _scanned: Counter = Counter()
 _planners: "weakref.WeakSet[Planner]" = weakref.WeakSet()
@@ -33,11 +35,12 @@ class Planner:
     def __init__(self, rows: np.ndarray, metric: Metric, algorithm: str, leaf_size: int) -> None:
         self._rows, self._metric = rows, metric
         self._algorithm, self._leaf_size = algorithm, int(leaf_size)
-        self._engine: Engine | None = None
+        self._engine: Searcher | None = None
+        self._scanned = 0.0
         self._lock = threading.Lock()
         _planners.add(self)
 
-    def engine(self, queries: np.ndarray, k: int, threads: int) -> "Engine | None":
+    def engine(self, queries: np.ndarray, k: int, threads: int) -> "Searcher | None":
         """The engine for these queries, or None where the NumPy scan is the quicker way."""
         if self._engine is None and not self._can_wait(len(queries)):
             with self._lock:
@@ -45,19 +48,28 @@ class Planner:
         return self._engine
 
     def _can_wait(self, n_queries: int) -> bool:
-        n, d = self._rows.shape
+        """Scan until the scans have cost as much as what would replace them."""
+        if self._metric.needs_kernel:
+            return False
+        (n, d), formula = self._rows.shape, self._metric.formula
+        cost = 2e-5 + 3e-6 * d + 1e-9 * n_queries * n * (2 * d + 10)
         kind = (
-            type(self._metric.formula),
+            type(formula),
             type(self._metric.norm),
             self._rows.dtype,
             self._algorithm,
             d <= _NARROW,
         )
-        _scanned[kind] += 1e-4 + 4e-6 * d + 1e-9 * n_queries * n * (2 * d + 10)
-        return _scanned[kind] <= PATIENCE and not self._metric.needs_kernel
+        _scanned[kind] += cost
+        self._scanned += cost
+        return _scanned[kind] <= PATIENCE or self._scanned <= min(PATIENCE, _SMALLEST_BUILD)
 
-    def _build(self, threads: int) -> "Engine":
+    def _build(self, threads: int) -> "Searcher":
         rows, metric = self._rows, self._metric
+        if metric.name in ("hamming", "jaccard") and not self._algorithm.endswith("tree"):
+            from vicinal._search.bitwise import BitScan
+
+            return BitScan(rows, metric, threads)
         chart, (n, d) = metric.chart(rows), rows.shape
         if self._algorithm.endswith("tree") or (self._algorithm == "auto" and d <= _NARROW):
             return self._tree(chart, threads)
@@ -67,17 +79,17 @@ class Planner:
         from vicinal._search import compact
 
         survey = Survey.of(rows, chart)
-        if os.environ.get("SURVEY"):
-            print(survey[:3])
         if self._algorithm == "auto" and self._suits_tree(survey):
             halve = d >= 8 and rows.itemsize == 8
             return self._tree(compact.rounded(chart, survey) if halve else chart, threads)
-        few_directions = d >= max(48, 8 * survey.rank)
-        if few_directions and n >= _PROJECT_FROM and isinstance(metric.norm, Euclidean):
-            chart = compact.projected(rows, chart, survey) or chart
+        if n >= _SHORTEN_FROM and max(48, 8 * survey.rank) <= d <= _SHORTEN_UP_TO:
+            if isinstance(metric.norm, Euclidean):
+                chart = compact.projected(rows, chart, survey) or chart
+            elif isinstance(metric.norm, Manhattan):
+                chart = compact.pooled(rows, chart, survey) or chart
         # Small cells prune better, and large ones cost less to enter.
         cell_size = 256 if survey.crowding < 0.02 else 512 if survey.crowding < 0.35 else 2048
-        return self._filter(chart, globals().get("FORCE") or cell_size, threads)
+        return self._filter(chart, cell_size, threads)
 
     def _suits_tree(self, survey: Survey) -> bool:
         d, itemsize = self._rows.shape[1], self._rows.itemsize
@@ -85,21 +97,20 @@ class Planner:
         # and 24 bytes for each.
         fits = 4.6 * d + 7 <= 0.6 * max(itemsize, 4) * d + 24
         blurred = 0 < np.median(np.linalg.norm(survey.gaps, axis=1)) < 1e-5  # by float32
-        usable = fits and not blurred and not isinstance(self._metric.norm, Hamming)
-        return usable and d <= 32 and survey.dimension <= 4
+        return fits and not blurred and d <= 32 and survey.dimension <= 4
 
-    def _tree(self, chart: Any, threads: int) -> "Engine":
+    def _tree(self, chart: Any, threads: int) -> "Searcher":
         from vicinal._search.tree import TreeEngine
 
         common = self._rows, self._metric.formula, self._metric.norm, chart
         return TreeEngine(
             *common,
             self._algorithm == "ball_tree",
-            globals().get("FORCE") or self._leaf_size,
+            self._leaf_size,
             threads,
         )
 
-    def _filter(self, chart: Any, cell_size: int, threads: int) -> "Engine":
+    def _filter(self, chart: Any, cell_size: int, threads: int) -> "Searcher":
         from vicinal._search.filter import FilterEngine
 
         common = self._rows, self._metric.formula, self._metric.norm, chart

@@ -31,7 +31,7 @@ from vicinal._jit.simd import (
     store,
 )
 from vicinal._metrics.norms import Lanes, Norm
-from vicinal._search.partition import AXIS, FLAT, START, STOP, Partition
+from vicinal._search.partition.nodes import AXIS, FLAT, START, STOP, Partition
 from vicinal._search.threads import pieces, run
 
 LANES = 32  # scores are made and screened this many at a time

@@ -27,7 +27,9 @@ from vicinal._search.filter.gap_sieve import GapSieve
 from vicinal._search.filter.plain_sieve import PlainSieve
 from vicinal._search.filter.shortlist import Shortlist, about_kth, settle
 from vicinal._search.found import Answers, Found
-from vicinal._search.partition import AXIS, FLAT, LEFT, START, STOP, Partition, fit_boxes, partition
+from vicinal._search.partition.boxes import fit_boxes
+from vicinal._search.partition.building import partition
+from vicinal._search.partition.nodes import AXIS, FLAT, LEFT, START, STOP, Partition
 from vicinal._search.space import Space, Whole
 from vicinal._search.threads import pieces, run
 

@@ -8,7 +8,8 @@ from numpy import uint64
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import convert, load, splat
 from vicinal._metrics.norms import HUGE, TINY, Lanes, Norm
-from vicinal._search.partition import FLAT, Partition, fit_boxes
+from vicinal._search.partition.boxes import fit_boxes
+from vicinal._search.partition.nodes import FLAT, Partition
 from vicinal._search.space import Space, rounding
 from vicinal._search.threads import pieces, run
 from vicinal._search.tree.layout import WIDE

@@ -16,8 +16,7 @@ import numpy as np
 from numpy import uint64
 
 from vicinal._jit.compiler import kernel
-from vicinal._jit.simd import fetch_row, lesser
-from vicinal._search.partition import AXIS, LEAF, LEFT, Partition
+from vicinal._search.partition.nodes import AXIS, LEAF, LEFT, Partition
 from vicinal._search.threads import pieces, run
 
 WIDE = 8
@@ -34,7 +33,10 @@ class Layout(NamedTuple):
 
 
 def lay_out(points: np.ndarray, part: Partition, threads: int) -> tuple[Layout, np.ndarray]:
-    """The layout, and for each child the node of the partition that it stands for, or -1."""
+    """Lay out points that are in the partition's order.
+
+    Also returns, for each child, the node of the partition that it stands for, or -1.
+    """
     n_nodes = len(part.nodes)
     groups, counts = np.empty((n_nodes, WIDE), np.int32), np.empty(n_nodes, np.int32)
     members = np.empty((n_nodes // 2 + 1, WIDE), np.int32)
@@ -44,7 +46,7 @@ def lay_out(points: np.ndarray, part: Partition, threads: int) -> tuple[Layout, 
     values = np.empty(points.size + LANES, np.float64 if points.itemsize == 8 else np.float32)
     values[points.size :] = 0
     blocks = pieces(n_nodes, 1 + n_nodes * (1 << 19) // points.size)
-    run(lambda block: _pack(points, part.nodes[block], part.order, values), blocks, threads)
+    run(lambda block: _pack(points, part.nodes[block], values), blocks, threads)
     return Layout(children[:size].copy(), values, part.order, depth), members[:size]
 
 
@@ -101,14 +103,12 @@ def _collapse(
 
 
 @kernel
-def _pack(points: np.ndarray, nodes: np.ndarray, order: np.ndarray, values: np.ndarray) -> None:
+def _pack(points: np.ndarray, nodes: np.ndarray, values: np.ndarray) -> None:
     axes = uint64(points.shape[1])
     for node in range(len(nodes)):
         start, stop, kind, _ = nodes[node]
         if kind < 0:
             first, size = uint64(start), uint64(stop - start)
-            for i in range(size):
-                fetch_row(points, order[lesser(first + i + uint64(16), uint64(len(order) - 1))])
-                point = points[order[first + i]]
-                for axis in range(axes):
-                    values[first * axes + axis * size + i] = point[axis]
+            for axis in range(axes):
+                for i in range(size):
+                    values[first * axes + axis * size + i] = points[first + i, axis]
