@@ -15,6 +15,8 @@ import pyarrow as pa
 
 import vicinal
 from benchmarks.harness import Result, Run, case, compare, duration, seconds
+from vicinal._cli.predicting import features
+from vicinal._tables.reading import TableFile
 from vicinal._tables.writing import write_csv
 
 PENGUINS = Path(__file__).parents[2] / "examples" / "penguins.csv"
@@ -53,20 +55,31 @@ def reading(run: Run) -> Iterator[Result]:
                 f"Reading 500k rows of CSV, {label}",
                 partial(vicinal.read_table, path),
                 {"pandas": partial(pd.read_csv, path, **form)},
-                at_least=1,
             )
 
 
 @case(once=True)
-def writing(run: Run) -> Iterator[Result]:
-    model = vicinal.TableRegressor().fit(vicinal.read_table(PENGUINS), "body_mass_g")
-    answers = model.assess(penguins(100_000))
-    yield compare(
-        "Writing 100k predictions",
-        lambda: write_csv(pa.Table.from_pandas(answers), io.BytesIO(), header=True),
-        {"pandas": lambda: answers.to_csv(io.BytesIO(), index=False)},
-        at_least=1,
-    )
+def plumbing(run: Run) -> Iterator[Result]:
+    """Time all that ``predict`` does but the model's own work: read a table, write its answers."""
+    table = penguins(100_000)
+    model = vicinal.TableClassifier().fit(vicinal.read_table(PENGUINS), "species")
+    answers = model.assess(table)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "penguins.csv")
+        table.to_csv(path, index=False)
+
+        def ours() -> None:
+            for block in TableFile(path).blocks():
+                features(model, block)
+            write_csv(pa.Table.from_pandas(answers), io.BytesIO(), header=True)
+
+        def theirs() -> None:
+            pd.read_csv(path)
+            answers.to_csv(io.BytesIO(), index=False)
+
+        yield compare(
+            "predict: reading and writing 100k rows", ours, {"pandas": theirs}, at_least=1
+        )
 
 
 @case(once=True, slow=True)

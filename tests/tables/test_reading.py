@@ -244,6 +244,11 @@ def test_parquet_keeps_its_types(tmp_path):
     pd.testing.assert_frame_equal(read_table(tmp_path / "birds.PARQUET"), table)
 
 
+def test_parquet_lists_become_text(tmp_path):
+    pd.DataFrame({"tags": [[1, 2], None]}).to_parquet(tmp_path / "tags.parquet")
+    assert read_table(tmp_path / "tags.parquet")["tags"].dropna().tolist() == ["[1, 2]"]
+
+
 def test_a_workbook_reads_like_text(tmp_path):
     path = tmp_path / "birds.xlsx"
     table = EXPECTED.assign(ring=["007", "NA", "010", "011"], seen=datetime.date(2024, 1, 2))

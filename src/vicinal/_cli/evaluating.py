@@ -17,6 +17,7 @@ from vicinal._tables.models import TableClassifier
 from vicinal._tables.reading import TableFile
 
 _WIDEST_MATRIX = 12  # With more classes, the commonest mistakes are listed in its place.
+_LONGEST_HEADING = 60  # Beyond so many characters, the matrix numbers its columns.
 
 
 def evaluate(path: str, test: TableFile, as_json: bool) -> None:
@@ -105,7 +106,11 @@ def _confusion_text(confusion: dict[str, dict[str, int]]) -> str:
     if len(confusion) <= _WIDEST_MATRIX:
         labels = list(confusion)
         matrix = [[row.get(guess, 0) for guess in labels] for row in confusion.values()]
-        table = terminal.tabulate(pd.DataFrame(matrix, index=labels, columns=labels))
+        across = labels
+        if sum(map(len, labels)) > _LONGEST_HEADING:
+            across = [f"({number})" for number in range(1, len(labels) + 1)]
+            labels = [f"{number} {label}" for number, label in zip(across, labels, strict=True)]
+        table = terminal.tabulate(pd.DataFrame(matrix, index=labels, columns=across))
         return f"True class (down) by prediction (across):\n{table}"
     mistakes = Counter(
         {

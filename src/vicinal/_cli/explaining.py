@@ -34,7 +34,8 @@ def explain(path: str, new: TableFile, *, row: int, plot: str | None) -> None:
         click.echo(printable(f"Flags: {answer['flags']}"))
     click.echo("\nThe row, and its nearest training rows by number:")
     click.echo(terminal.tabulate(_side_by_side(block, neighbours, model.summary().columns)))
-    if (means := shares.mean().sort_values(ascending=False)).any():
+    if (totals := shares.sum().sort_values(ascending=False)).any():
+        means = totals / totals.sum()
         parts = [f"{name} {share:.0%}" for name, share in means.items() if share >= 0.005]
         click.echo("\n" + printable(f"What sets it apart from them: {', '.join(parts)}"))
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from vicinal._cli import files, terminal
 from vicinal._estimators.neighbors import NearestNeighbors
-from vicinal._tables.cells import is_text, tidy
+from vicinal._tables.cells import count_keys, is_text, tidy
 from vicinal._tables.columns import Category, read
 from vicinal._tables.inference import infer
 from vicinal._tables.reading import Block, TableFile
@@ -55,19 +55,10 @@ class _Attributes:
         frame = right.frame(self.names, numbers=self.names if raw else ())
         for name in self.names:
             cells = tidy(frame[name])
-            kind = "date" if cells.dtype.kind == "M" else "number"
-            if is_text(cells):
-                column, note, _ = infer(cells)
-                if column is None:
-                    raise ValueError(f"{right.file}: cannot join on {name!r} ({note})")
-                kind = column.kind
-                if kind in ("category", "ordered"):
-                    kind, self.categories[name] = (
-                        "category",
-                        Category.of(name, column.levels, False),
-                    )
-            self.kinds[name] = kind
-            if name not in self.categories:
+            kind = self.kinds[name] = _kind_of(cells)
+            if kind == "category":
+                self.categories[name] = Category.of(name, count_keys(cells).index.tolist(), False)
+            else:
                 spread = pd.Series(read(kind, cells, []).values).std(ddof=0)
                 self.scales[name] = spread if spread > 0 and not raw else 1.0
 
@@ -133,6 +124,14 @@ def join(
     for file, count in ((left, unmatched), (right, len(points) - len(usable))):
         if count:
             warnings.warn(f"{file}: rows with a gap were not matched: {count:,}", stacklevel=1)
+
+
+def _kind_of(cells: pd.Series) -> str:
+    """Read a column as a model would, but keep one that it would leave out: it was asked for."""
+    if not is_text(cells):
+        return "date" if cells.dtype.kind == "M" else "number"
+    column = infer(cells).column
+    return "category" if column is None or column.kind == "ordered" else column.kind
 
 
 def _complete(points: np.ndarray) -> np.ndarray:

@@ -58,5 +58,5 @@ def predict(path: str, new: TableFile, *, output: str, keep: Sequence[str], prob
                 files.unused_name(name, answers.columns, "input"): block.column(name)
                 for name in kept
             }
-            columns |= {name: pa.array(values) for name, values in answers.items()}
+            columns |= {str(name): pa.array(values) for name, values in answers.items()}
             write_csv(pa.table(columns), stream, header=block.start == 0)

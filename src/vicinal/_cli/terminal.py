@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import sys
 import threading
 from collections.abc import Iterator
@@ -22,6 +23,8 @@ PATIENCE = 1.0
 @contextlib.contextmanager
 def one_line_errors() -> Iterator[None]:
     """Turn a user's mistake into one line on standard error, and a non-zero exit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a letter
     try:
         yield
         sys.stdout.flush()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import datetime
+import functools
 import io
 import itertools
 import re
@@ -17,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from vicinal._tables.cells import GAP_WORDS, GAPS
-from vicinal._tables.notation import without
+from vicinal._tables.notation import holds, utf8, without
 
 _BLOCK_CHARACTERS = 1 << 21
 _BLOCK_ROWS = 1 << 16
@@ -191,13 +192,16 @@ def _split_regular(text: str, separator: str, width: int) -> list[pa.Array] | No
                 ),
                 pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(
-                    check_utf8=False, column_types=dict.fromkeys(names, pa.string())
+                    check_utf8=False,
+                    column_types=dict.fromkeys(names, pa.string()),
+                    strings_can_be_null=True,
+                    null_values=[""],
                 ),
             )
         except pa.ArrowInvalid:
             continue
         if '"' not in text or len(table) == text.count("\n") + (not text.endswith("\n")):
-            return [column.combine_chunks() for column in table.columns]
+            return [column.chunk(0) for column in table.combine_chunks().columns]
     return None
 
 
@@ -226,22 +230,28 @@ def _split_irregular(
 def _tidy(
     columns: list[pa.Array], lines: np.ndarray, header: _Header, separator: str | None
 ) -> Cells:
-    columns = [pc.utf8_trim_whitespace(column) for column in columns]
-    filled = np.zeros(len(lines), dtype=bool)
+    columns = list(map(_stripped, columns))
     for place, column in enumerate(columns):
-        has_text = pc.binary_length(column).to_numpy() > 0
-        if place not in header.names and has_text.any():
-            line = lines[has_text.argmax()]
+        if place not in header.names and column.null_count < len(column):
+            line = lines[pc.index(column.is_valid(), True).as_py()]
             raise ValueError(f"line {line} has a value in column {place + 1}, which has no name")
-        filled |= has_text
     table = pa.table({name: _mark_gaps(columns[place]) for place, name in header.names.items()})
-    if not filled.all():
-        table, lines = table.filter(filled), lines[filled]
+    if all(column.null_count for column in columns):
+        filled = functools.reduce(pc.or_, (column.is_valid() for column in columns))
+        table, lines = table.filter(filled), lines[filled.to_numpy(zero_copy_only=False)]
     return Cells(table, lines, separator)
 
 
+def _stripped(column: pa.Array) -> pa.Array:
+    """Strip each cell, and make it null if nothing is left."""
+    # Read as signed, the bytes of all whitespace, ASCII or not, are at most a space's.
+    if utf8(column).view(np.int8).min(initial=127) <= ord(" "):
+        column = pc.utf8_trim_whitespace(column)
+    return without(column, pc.equal(pc.binary_length(column), 0))
+
+
 def _mark_gaps(column: pa.Array) -> pa.Array:
-    if not pc.less(pc.binary_length(column), 2).true_count:
+    if not holds(column, "".join(GAPS)):
         return column
     return without(column, pc.is_in(column, pa.array(GAPS)))
 
@@ -250,8 +260,10 @@ def _tidy_typed(column: pa.Array) -> pa.Array:
     kind = column.type
     if pa.types.is_dictionary(kind) and not kind.ordered:
         return _tidy_typed(column.dictionary_decode())
-    if kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
-        return _mark_gaps(pc.utf8_trim_whitespace(column.cast(pa.string())))
+    if pa.types.is_nested(kind) or kind in (pa.binary(), pa.large_binary()):
+        column = pa.array([None if v is None else str(v) for v in column.to_pylist()], pa.string())
+    if column.type in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
+        return _mark_gaps(_stripped(column.cast(pa.string())))
     return column.cast(pa.float64()) if pa.types.is_decimal(kind) else column
 
 

@@ -42,14 +42,7 @@ def spelled_as_numbers(cells: pa.Array, decimal: str) -> pa.Array:
 
 def read_numbers(cells: pa.Array, decimal: str = ".") -> np.ndarray:
     """Read stripped text as float64, with NaN for gaps, or raise `StrayCellError`."""
-    numbers = _plain_numbers(cells, decimal)
-    if numbers is None:
-        distinct = cells.dictionary_encode()
-        numbers = dressed_numbers(distinct.dictionary, decimal).take(distinct.indices)
-    values = numbers.to_numpy(zero_copy_only=False, writable=True)
-    if (strays := np.flatnonzero(np.isinf(values))).size:
-        raise StrayCellError(int(strays[0]), cells[strays[0]].as_py())
-    return values
+    return _finished(cells, decimal, _plain_numbers(cells, decimal))
 
 
 def infer_numbers(cells: pa.Array, decimal: str = ".") -> np.ndarray | None:
@@ -58,15 +51,16 @@ def infer_numbers(cells: pa.Array, decimal: str = ".") -> np.ndarray | None:
     A column that is numbers but for a few cells raises `StrayCellError`: read as categories, it
     would spoil a model without a sign.
     """
-    if _plain_numbers(cells, decimal) is None and not _mostly_numbers(cells, decimal):
+    plain = _plain_numbers(cells, decimal)
+    if plain is None and not _mostly_numbers(cells, decimal):
         return None
     try:
-        values = read_numbers(cells, decimal)
+        values = _finished(cells, decimal, plain)
     except StrayCellError:
         if _holds_codes(cells):
             return None
         raise
-    if np.any(values != np.rint(values), where=~np.isnan(values)):
+    if np.any(values > np.floor(values)):
         return values
     if _holds_codes(cells):
         return None
@@ -84,13 +78,30 @@ def as_labels(cells: pa.Array) -> pa.Array:
     return without(cells, gaps) if numbered and not _holds_codes(others) else cells
 
 
-def holds(cells: pa.Array, character: str) -> bool:
-    """Tell whether any cell holds an ASCII character, by one pass over the column's bytes."""
+def holds(cells: pa.Array, characters: str) -> bool:
+    """Tell whether any cell holds one of some ASCII characters, at the speed of a byte search."""
+    text = utf8(cells).tobytes()
+    return any(character in text for character in characters.encode())
+
+
+def utf8(cells: pa.Array) -> np.ndarray:
+    """View the bytes of all the cells, end to end."""
     _, offsets, text = cells.buffers()
     if not len(cells) or not text:
-        return False
+        return np.empty(0, np.uint8)
     start, stop = np.frombuffer(offsets, np.int32)[[cells.offset, cells.offset + len(cells)]]
-    return bool((np.frombuffer(text, np.uint8)[start:stop] == ord(character)).any())
+    return np.frombuffer(text, np.uint8)[start:stop]
+
+
+def _finished(cells: pa.Array, decimal: str, numbers: pa.Array | None) -> np.ndarray:
+    """Return the plain reading if there was one, or else the slower one; refuse strays."""
+    if numbers is None:
+        distinct = cells.dictionary_encode()
+        numbers = dressed_numbers(distinct.dictionary, decimal).take(distinct.indices)
+    values = numbers.to_numpy(zero_copy_only=False, writable=True)
+    if (strays := np.flatnonzero(np.isinf(values))).size:
+        raise StrayCellError(int(strays[0]), cells[strays[0]].as_py())
+    return values
 
 
 def _thousands_marks(decimal: str) -> str:
@@ -103,19 +114,27 @@ def _numeric_gaps(cells: pa.Array) -> pa.Array:
 
 def _plain_numbers(cells: pa.Array, decimal: str) -> pa.Array | None:
     """Convert a column of bare numbers and gaps, the usual case, with no regular expression."""
-    if decimal == ",":
-        if holds(cells, "."):
-            return None
-        cells = pc.replace_substring(cells, ",", ".")
+    if decimal == "," and holds(cells, "."):
+        return None
     try:
         # Arrow spends long on each cell that it cannot cast, so let a few cells fail first.
-        head = cells[:64]
+        head = _with_points(cells[:64], decimal)
         without(head, _numeric_gaps(head)).cast(pa.float64())
-        if any(holds(cells, letter) for letter in "Nn") or "-" in head.to_pylist():
+        cells = _with_points(cells, decimal)
+        if holds(cells, "Nn") or "-" in head.to_pylist():
             cells = without(cells, _numeric_gaps(cells))
         return cells.cast(pa.float64())
     except pa.ArrowInvalid:
         return None
+
+
+def _with_points(cells: pa.Array, decimal: str) -> pa.Array:
+    """Turn decimal commas into points. No cell changes length, so only the bytes are copied."""
+    if decimal == "." or not holds(cells, ","):
+        return cells
+    valid, offsets, text = cells.buffers()
+    swapped = pa.py_buffer(text.to_pybytes().replace(b",", b"."))
+    return pa.StringArray.from_buffers(len(cells), offsets, swapped, valid, offset=cells.offset)
 
 
 def dressed_numbers(cells: pa.Array, decimal: str) -> pa.Array:

@@ -6,10 +6,10 @@ import contextlib
 import io
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -188,7 +188,7 @@ class Block:
         dates: Iterable[str] = (),
     ) -> pd.DataFrame:
         """Type the named columns, or all: as text, numbers or dates, or else by what they hold."""
-        readers = {self.find(name): self._text for name in text}
+        readers: dict[str, Callable[[str], Any]] = {self.find(name): self._text for name in text}
         readers |= {self.find(name): self.numbers for name in numbers}
         readers |= {self.find(name): self._dates for name in dates}
         spellings = self.names if names is None else map(self.find, names)
@@ -264,15 +264,21 @@ class Block:
         """Return the decimal mark, and refuse a number that hangs on it where it is unknown."""
         if self.file.decimal is None:
             doubtful = ",." if self.cells.separator == ";" else ","
-            if not any(notation.holds(column, mark) for mark in doubtful):
+            if not notation.holds(column, doubtful):
                 return "."
-            either = pc.match_substring_regex(column, rf"^\D{{0,2}}\d[\d. ]*[{doubtful}]\d")
-            if not either.true_count:
+            marked = rf"^\D{{0,2}}[\d. ]*[{doubtful}]\d"
+            if not any(
+                pc.match_substring_regex(c, marked).true_count for c in (column[:64], column)
+            ):
                 return "."
             self.file.decimal = self._shown_decimal()
         if self.file.decimal is None:
             both = pc.and_(*(notation.spelled_as_numbers(column, mark) for mark in ".,"))
-            if (position := pc.index(pc.and_(both, either), True).as_py()) >= 0:
+            if (
+                position := pc.index(
+                    pc.and_(both, pc.match_substring_regex(column, marked)), True
+                ).as_py()
+            ) >= 0:
                 cause = f"{column[position].as_py()!r} may hold a decimal mark or a thousands mark"
                 raise self.error(
                     name, position, f"{cause}; say which with --decimal . or --decimal ,"

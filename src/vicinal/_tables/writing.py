@@ -58,8 +58,6 @@ def write_csv(table: pa.Table, stream: IO[bytes], *, header: bool) -> None:
 
 
 def _as_cells(column: pa.Array) -> pa.Array:
-    if pa.types.is_nested(column.type):
-        column = pa.array([None if cell is None else str(cell) for cell in column.to_pylist()])
     text = column.cast(pa.string()).fill_null("")
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return text
@@ -68,7 +66,7 @@ def _as_cells(column: pa.Array) -> pa.Array:
 
 def _defused(text: pa.Array) -> pa.Array:
     """Put an apostrophe before text that a spreadsheet would take for a formula."""
-    if not any(holds(text, sign) for sign in "=+-@\t\r"):
+    if not holds(text, "=+-@\t\r"):
         return text
     formulas = pc.match_substring_regex(text, r"^(?s:\s*([=@]|[-+].)|[\t\r])")
     if not formulas.true_count:
@@ -81,7 +79,7 @@ def _defused(text: pa.Array) -> pa.Array:
 def _quoted(text: pa.Array) -> pa.Array:
     # A spreadsheet may also split at semicolons and tabs, and find a formula after one.
     special = ',;"\t\r\n'
-    if not any(holds(text, character) for character in special):
+    if not holds(text, special):
         return text
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
     return pc.if_else(pc.match_substring_regex(text, f"[{special}]"), quoted, text)
