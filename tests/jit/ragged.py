@@ -1,0 +1,41 @@
+"""Search at every ragged size, and fail on a wrong answer. `test_targets` runs this per CPU."""
+
+import numpy as np
+import reference
+from numpy.testing import assert_array_equal
+from samples import SHAPES, assert_within_equal, awkward, corpus_of
+
+from vicinal._jit.compiler import kernel
+from vicinal._jit.simd import lane_sum, load
+from vicinal._search import planner
+
+
+@kernel
+def read_eight(values, offset):
+    return lane_sum(load(values, offset, 8))
+
+
+def main():
+    assert read_eight(np.ones(9), 1) == 8
+    np.testing.assert_raises(IndexError, read_eight, np.ones(9), 2)
+
+    planner.PATIENCE = 0
+    sizes = [(n, 1 + n % 19) for n in range(1, 131)]
+    sizes += [(70, d) for d in (*range(120, 137), 300)] + [(2500, 7), (20_000, 3)]
+    engines = [("euclidean", "kd_tree"), ("euclidean", "brute"), ("manhattan", "brute")]
+    for seed, (n_rows, n_columns) in enumerate(sizes):
+        data = awkward(SHAPES[seed % len(SHAPES)], n_rows + 9, n_columns, seed)
+        rows, queries = data[:n_rows], data[-1 - seed % 11 :]
+        for metric, algorithm in engines:
+            corpus = corpus_of(rows, metric, algorithm, 1 + seed % 70)
+            table = reference.distances(rows, queries, metric)
+            for k in {1, min(n_rows, 1 + seed % 40), min(n_rows, 600)}:
+                expected = reference.nearest_in(table, k)
+                assert_array_equal(corpus.nearest(queries, k, 1), expected)
+            radii = expected[0][:, k // 2]
+            assert_within_equal(corpus.within(queries, radii, 1), reference.within_in(table, radii))
+    print("all equal")
+
+
+if __name__ == "__main__":
+    main()
