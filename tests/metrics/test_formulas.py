@@ -108,6 +108,12 @@ def test_functions_and_metric_objects_are_searched(metric, params, times, store)
     assert_array_equal(found, (times * distances, expected))
 
 
+@pytest.mark.parametrize("value", ["1", None, [1.0, 2.0]])
+def test_a_function_must_return_a_number(value):
+    with pytest.raises(TypeError, match="return a float"):
+        corpus_of(np.eye(2), lambda *_: value).nearest(None, 1, 1)
+
+
 def test_a_function_that_returns_nan_is_named():
     with pytest.raises(ValueError, match="returned NaN"):
         corpus_of(np.eye(2), lambda *_: np.nan).nearest(None, 1, 1)

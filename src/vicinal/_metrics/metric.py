@@ -63,5 +63,11 @@ def pair_by_pair(distance: Any, rows: Any, queries: Any) -> np.ndarray:
     distances = np.empty((queries.shape[0], rows.shape[0]))
     rows = list(rows)
     for i, query in enumerate(queries):
-        distances[i] = [distance(query, row) for row in rows]
+        values = np.array([distance(query, row) for row in rows])
+        if values.dtype.kind not in "biuf" or values.size != len(rows):
+            raise TypeError(
+                "Custom distance function must accept two vectors and return a float. "
+                f"It returned {values[0]!r}."
+            )
+        distances[i] = values.ravel()
     return distances

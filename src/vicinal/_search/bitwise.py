@@ -15,21 +15,21 @@ from numpy import uint64
 
 from vicinal._jit import jittable
 from vicinal._jit.compiler import kernel
-from vicinal._jit.simd import bits, count_bits, load, lowest_bit
+from vicinal._jit.simd import bits, convert, load, lowest_bit, splat, store
 from vicinal._metrics import Metric
+from vicinal._metrics.norms import Lanes
 from vicinal._search.found import BATCH, Answers, Found
 from vicinal._search.searcher import Searcher
 from vicinal._search.threads import pieces, run
 
-_TILE = 8 * BATCH  # rows whose words lie side by side
-_GROUP = 8  # queries that visit a tile while it is in the cache
+_GROUP = 8  # queries that visit a batch of rows while it is in the cache
 _TASK_WORDS = 2**28
 _BLOCK_VALUES = 2**18
 
 
 class _Rows(NamedTuple):
-    words: np.ndarray  # (tiles, words, planes, _TILE)
-    halves: np.ndarray  # each row's part of the divisor, padded to whole tiles
+    words: np.ndarray  # (batches, words, planes, BATCH)
+    halves: np.ndarray  # each row's part of the divisor, padded to whole batches
     share: float  # the count's part of the divisor
     n_rows: int
 
@@ -47,20 +47,21 @@ class BitScan(Searcher):
         blocks = pieces(len(rows), _BLOCK_VALUES // rows.shape[1])
         self._values = np.array([0.0, 1.0])
         if not self._as_sets:
-            each = run(lambda block: np.unique(rows[block]), blocks, threads)
-            self._values = np.unique(np.concatenate(each)).astype(np.float64)
+            each = run(lambda block: _distinct(rows[block]), blocks, threads)
+            self._values = _distinct(np.concatenate(each)).astype(np.float64)
         parts = run(lambda block: self._packed(rows[block]), blocks, threads)
         words, halves = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-        padding = -len(rows) % _TILE
+        padding = -len(rows) % BATCH
         words = np.pad(words[:, :, :-1], [(0, padding), (0, 0), (0, 0)])
-        words = words.reshape(-1, _TILE, *words.shape[1:]).transpose(0, 2, 3, 1).copy()
+        words = words.reshape(-1, BATCH, *words.shape[1:]).transpose(0, 2, 3, 1).copy()
         self._rows = _Rows(words, np.pad(halves, (0, padding)), 0.5 * self._as_sets, len(rows))
 
     def answer(self, queries: Any, answers: Answers, threads: int) -> None:
         def search(block: slice) -> None:
-            work = np.empty(_TILE, np.int64), np.empty(_TILE)
             found = Found.of(answers, _GROUP)
-            _search(self._rows, self._packed(queries[block]), found, block.start, *work)
+            _search(
+                self._rows, self._packed(queries[block]), found, block.start, np.empty(2 * BATCH)
+            )
 
         most = min(_TASK_WORDS // self._rows.words.size, _BLOCK_VALUES // queries.shape[1])
         run(search, pieces(len(queries), most, threads, smallest=_GROUP), threads)
@@ -81,52 +82,52 @@ class BitScan(Searcher):
         return _Queries(packed.view(np.int64).transpose(0, 2, 1).copy(), halves)
 
 
+def _distinct(values: np.ndarray) -> np.ndarray:
+    """`np.unique`, which is many times slower on small integers."""
+    ordered = np.sort(values, axis=None, kind="stable" if values.itemsize < 4 else None)
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])]
+
+
 @kernel
-def _search(
-    rows: _Rows, queries: _Queries, found: Found, offset: int, differ: Any, counts: Any
-) -> None:
+def _search(rows: _Rows, queries: _Queries, found: Found, offset: int, scratch: Any) -> None:
     for first in range(0, len(queries.words), _GROUP):
         slots = min(_GROUP, len(queries.words) - first)
         for slot in range(slots):
             found.open(slot, offset + first + slot)
-        for tile in range(len(rows.words)):
+        for batch in range(len(rows.words)):
+            start = batch * BATCH
+            halves = load(rows.halves, start, BATCH)
             for slot in range(slots):
-                _count_differences(rows.words[tile], queries.words[first + slot], differ, counts)
-                _offer_tile(rows, tile, counts, queries.halves[first + slot], found, slot)
+                counts = _differences(rows.words[batch], queries.words[first + slot])
+                divisors = halves + queries.halves[first + slot] + counts * rows.share
+                # Multiplying is far quicker than dividing; 1e-15 more than covers how they differ.
+                passed = bits(counts <= divisors * (min(found.limits[slot], 1.0) + 1e-15))
+                if passed:
+                    store(scratch, 0, counts)
+                    store(scratch, BATCH, np.maximum(divisors, 1.0))
+                    passed &= (1 << min(BATCH, rows.n_rows - start)) - 1
+                    place = found.sizes[slot]
+                    while passed:
+                        lane: Any = np.int64(lowest_bit(passed))
+                        passed &= passed - 1
+                        found.offer(
+                            slot, place, scratch[lane] / scratch[BATCH + lane], start + lane
+                        )
+                        place += 1
+                    found.tighten(slot, place, False)
         for slot in range(slots):
             found.close(slot, offset + first + slot)
 
 
 @jittable
-def _count_differences(tile: np.ndarray, query: np.ndarray, differ: Any, counts: Any) -> None:
-    for i in range(uint64(_TILE)):
-        counts[i] = 0.0
-    for word in range(len(tile)):
-        foreign = query[word, -1]
-        for i in range(uint64(_TILE)):
-            differ[i] = foreign
-        for plane in range(tile.shape[1]):
-            words, target = tile[word, plane], query[word, plane]
-            for i in range(uint64(_TILE)):
-                differ[i] |= words[i] ^ target
-        for i in range(uint64(_TILE)):
-            counts[i] += count_bits(differ[i])
-
-
-@jittable
-def _offer_tile(rows: _Rows, tile: int, counts: Any, half: float, found: Found, slot: int) -> None:
-    for start in range(0, min(_TILE, rows.n_rows - tile * _TILE), BATCH):
-        first = tile * _TILE + start
-        batch = load(counts, start, BATCH)
-        divisors = load(rows.halves, first, BATCH) + half + batch * rows.share
-        # Multiplying is far quicker than dividing, and 1e-15 more than covers how they differ.
-        passed = bits(batch <= divisors * (min(found.limits[slot], 1.0) + 1e-15))
-        if passed:
-            passed &= (1 << min(BATCH, rows.n_rows - first)) - 1
-            while passed:
-                lane: Any = np.int64(lowest_bit(passed))
-                passed &= passed - 1
-                count = counts[start + lane]
-                divisor = rows.halves[first + lane] + half + count * rows.share
-                found.offer(slot, count / max(divisor, 1.0), first + lane)
-            found.tighten(slot, False)
+def _differences(batch: np.ndarray, query: np.ndarray) -> Lanes:
+    """For each row of a batch, the number of columns in which it differs from the query."""
+    n_words, n_planes = batch.shape[:2]
+    counts = splat(np.int64(0), BATCH)
+    for word in range(uint64(n_words)):
+        differ = splat(query[word, uint64(n_planes)], BATCH)
+        for plane in range(uint64(n_planes)):
+            values = load(batch, (np.int64(word) * n_planes + np.int64(plane)) * BATCH, BATCH)
+            differ = differ | (values ^ query[word, plane])
+        counts = counts + np.bitwise_count(differ)
+    return convert(counts, np.float64)
