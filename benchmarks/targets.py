@@ -81,7 +81,7 @@ def predictions(run: Run) -> Iterator[Result]:
     """The peer is spared the vote: its time is that of the search alone."""
     shape = Shape("normal", 200_000, 4, 50_000)
     workload = shape.workload()
-    workload.labels = np.arange(shape.n) % 10
+    workload.labels = np.arange(len(workload.rows)) % 10
     yield workload.race(run.threads)[0].result(f"predict, {shape.label}", 2)
     ours = partial(workload.fit(run.threads).predict_proba, workload.queries)
     peers = {
