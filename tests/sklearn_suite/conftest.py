@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+ANY_METRIC = "we take any metric under kd_tree"
+
 # A pattern for the test's name, with (parameters) in place of [parameters], and the reason.
 EXPECTED_FAILURES = {
     # They read private state.
@@ -16,10 +18,12 @@ EXPECTED_FAILURES = {
     # They pin a refusal that we lift.
     "test_neighbors_minkowski_semimetric_algo_error(*)": "we take p < 1 under any algorithm",
     "test_predict_sparse_ball_kd_tree(*)": "we take sparse queries under any algorithm",
-    **{
-        f"test_neighbors_metrics({metric})": "we take any metric under kd_tree"
-        for metric in ["braycurtis", "canberra", "haversine", "mahalanobis", "minkowski", "seuclidean"]
-    },
+    "test_neighbors_metrics(braycurtis)": ANY_METRIC,
+    "test_neighbors_metrics(canberra)": ANY_METRIC,
+    "test_neighbors_metrics(haversine)": ANY_METRIC,
+    "test_neighbors_metrics(mahalanobis)": ANY_METRIC,
+    "test_neighbors_metrics(minkowski)": ANY_METRIC,
+    "test_neighbors_metrics(seuclidean)": ANY_METRIC,
     # They conflict with what we promise: see docs/differences.md.
     "test_k_and_radius_neighbors_train_is_not_query": "wants radius results in row order",
     "test_k_and_radius_neighbors_duplicates(*)": "wants radius results in row order",
