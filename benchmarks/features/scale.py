@@ -22,8 +22,9 @@ from benchmarks.harness import Result, Run, Unavailable, case, describe, seconds
 
 COLUMNS, K = 128, 10
 PARTITION_ROWS = 500_000
-MAPPED_ROWS, MAPPED_QUERIES = 8_000_000, 2_000
+MAPPED_ROWS, MAPPED_QUERIES = 8_000_000, 500
 SHARDED_ROWS, SHARDED_QUERIES = 4_000_000, 10_000
+FIRST_QUERIES = 100  # enough to have every index built
 
 
 def normal_rows(n: int, seed: int) -> da.Array:
@@ -125,29 +126,31 @@ def dask_workers(run: Run) -> Iterator[Result]:
     rows, queries = normal_rows(SHARDED_ROWS, 0), normal_rows(SHARDED_QUERIES, 1).compute()
     in_memory = rows.compute()
     threaded = vicinal.NearestNeighbors(n_neighbors=K, n_jobs=2).fit(in_memory)
-    expected = threaded.kneighbors(queries)
-    check_against_scan(in_memory, queries[0], expected[1][0])
+    check_against_scan(in_memory, queries[0], threaded.kneighbors(queries[:FIRST_QUERIES])[1][0])
     del in_memory
 
     def search(model: vicinal.dask.NearestNeighbors, client: Client, count: int) -> None:
-        found = dask.compute(*model.kneighbors(queries[:count]), scheduler=client)
-        assert_array_equal(found, [array[:count] for array in expected])
+        answers.append(dask.compute(*model.kneighbors(queries[:count]), scheduler=client))
 
-    contenders = {"two threads": partial(threaded.kneighbors, queries)}
+    answers: list[tuple[np.ndarray, np.ndarray]] = []
+    contenders = {"two threads": lambda: answers.append(threaded.kneighbors(queries))}
     with ExitStack() as stack:
         for name, n_workers in {"one worker": 1, "two workers": 2}.items():
             client = stack.enter_context(loopback_cluster(n_workers))
             model = vicinal.dask.NearestNeighbors(n_neighbors=K)
             setup = {"fit": seconds(partial(model.fit, rows))}
-            setup["first 500 queries"] = seconds(partial(search, model, client, 500))
+            setup["first search"] = seconds(partial(search, model, client, FIRST_QUERIES))
             held = worker_bytes(client).max()
             detail = f"{held / 1e9:.2f} GB; {describe(setup)}"
             share = rows.nbytes / n_workers
             yield Result(f"largest worker's memory / its even share, {name}", held / share, detail)
             contenders[name] = partial(search, model, client, SHARDED_QUERIES)
         before = bytes_moved(client)
-        times = best_of(2, contenders)
-        traffic = (bytes_moved(client) - before) / 2
+        times = best_of(1, contenders)
+        traffic = bytes_moved(client) - before
+
+    for answer in answers[-2:]:
+        assert_array_equal(answer, answers[-3])
 
     one, two, threads = times["one worker"], times["two workers"], times["two threads"]
     yield Result("speed, two workers / one", one / two, describe(times), at_least=1.6)

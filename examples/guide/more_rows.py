@@ -26,7 +26,7 @@ def microseconds_per_query(n_rows, algorithm):
 plt.style.use("tableau-colorblind10")
 figure, (counted, timed) = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
 
-sizes = [10, 100, 1000, 10_000, 100_000]
+sizes = [10, 100, 1000, 10_000]
 counted.loglog(sizes, sizes, "o-", label="scan")
 counted.loglog(sizes, [distances_per_query(n) for n in sizes], "s-", label="textbook kd-tree")
 counted.set(xlabel="rows", ylabel="distances for each query")
