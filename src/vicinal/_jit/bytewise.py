@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils, codegen
 
-from vicinal._jit.simd import I32, I64, address, call, primitive, shuffle, spread
+from vicinal._jit.vector import I32, I64, address, call, primitive, shuffle, spread
 
 QUERIES = 4
 CHUNK = 128  # axes between two widenings of the running sums

@@ -1,103 +1,34 @@
-"""A vector type for Numba, so that kernels and metrics stay plain Python.
-
-Vectors take the arithmetic and comparison operators, `abs`, `np.sqrt`, `np.minimum` and
-`np.maximum`; a scalar operand is spread over the lanes. LLVM splits a vector of any length into
-the registers that the CPU has, so nothing here names an instruction set.
+"""What kernels do with vectors, beyond the operators.
 
 Offsets count items from the start of a C-contiguous array of any shape. Under
 NUMBA_BOUNDSCHECK=1 every load and store is checked, as ordinary indexing is.
 """
 
-import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from vicinal._jit import jittable
-
-I32, I64 = ir.IntType(32), ir.IntType(64)
-
-
-class Vector(types.Type):
-    def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
-        super().__init__(name=f"{dtype}x{lanes}")
-
-
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Vector) -> None:
-        lane = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(lane, kind.lanes))
-
-
-def primitive(define: Callable) -> Any:
-    """An intrinsic: `define` maps argument types to (signature, code generator)."""
-    return intrinsic(prefer_literal=True)(define)
-
-
-def call(builder: Any, name: str, result: Any, *args: Any) -> Any:
-    """Call the LLVM intrinsic `name`."""
-    kind = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
-
-
-def _suffix(kind: Any) -> str:
-    return f"v{kind.count}{kind.element.intrinsic_name}"
-
-
-def shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
-    lanes = list(lanes)
-    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(lanes)), lanes))
-
-
-def join(builder: Any, vectors: list) -> Any:
-    """Two, four, eight... vectors, end to end."""
-    while len(vectors) > 1:
-        pairs = zip(vectors[::2], vectors[1::2], strict=True)
-        vectors = [shuffle(builder, x, y, range(2 * x.type.count)) for x, y in pairs]
-    return vectors[0]
-
-
-def spread(builder: Any, scalar: Any, lanes: int) -> Any:
-    one = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, 1), None), scalar, I32(0))
-    return shuffle(builder, one, one, [0] * lanes)
-
-
-def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, target: Any) -> Any:
-    """A pointer to a value of the LLVM type `target` at `offset` in `array`."""
-    fields = context.make_array(kind)(context, builder, array)
-    if context.enable_boundscheck:
-        items = context.get_abi_sizeof(target) * 8 // kind.dtype.bitwidth
-        for edge in (offset, builder.add(offset, I64(items - 1))):
-            cgutils.do_boundscheck(context, builder, edge, fields.nitems)
-    return builder.bitcast(builder.gep(fields.data, [offset]), target.as_pointer())
-
-
-def _cast(context: Any, builder: Any, value: Any, source: Any, target: Vector) -> Any:
-    """A scalar or a vector, as a vector of the type `target`."""
-    if not isinstance(source, Vector):
-        return spread(builder, context.cast(builder, value, source, target.dtype), target.lanes)
-    old, new, kind = source.dtype, target.dtype, context.get_value_type(target)
-    if old == new:
-        return value
-    if old == types.boolean:
-        return builder.select(value, kind([1] * target.lanes), kind(None))
-    if isinstance(old, types.Float) and isinstance(new, types.Float):
-        return (builder.fpext if new.bitwidth > old.bitwidth else builder.fptrunc)(value, kind)
-    if isinstance(old, types.Float):
-        whole = builder.fptosi(value, ir.VectorType(I32, target.lanes))
-        return builder.trunc(whole, kind)
-    if isinstance(new, types.Float):
-        return (builder.sitofp if old.signed else builder.uitofp)(value, kind)
-    if new.bitwidth < old.bitwidth:
-        return builder.trunc(value, kind)
-    return (builder.sext if old.signed else builder.zext)(value, kind)
+from vicinal._jit.vector import (
+    I32,
+    I64,
+    Emitter,
+    Vector,
+    address,
+    arithmetic,
+    call,
+    cast,
+    comparison,
+    extreme,
+    intrinsic_suffix,
+    join,
+    primitive,
+    shuffle,
+    spread,
+)
 
 
 @primitive
@@ -106,7 +37,7 @@ def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         kind = context.get_value_type(result)
-        return builder.load(address(context, builder, array, *args[:2], kind), align=1)
+        return builder.load(address(context, builder, array, args[0], args[1], kind), align=1)
 
     return result(array, types.intp, lanes), emit
 
@@ -116,8 +47,10 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Store `vector`, converted to the array's type."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        value = _cast(context, builder, args[2], vector, Vector(array.dtype, vector.lanes))
-        builder.store(value, address(context, builder, array, *args[:2], value.type), align=1)
+        value = cast(context, builder, args[2], vector, Vector(array.dtype, vector.lanes))
+        builder.store(
+            value, address(context, builder, array, args[0], args[1], value.type), align=1
+        )
 
     return types.void(array, types.intp, vector), emit
 
@@ -155,14 +88,14 @@ def fetch_row(rows: np.ndarray, row: int) -> None:
 @primitive
 def splat(_: Any, scalar: Any, lanes: Any) -> Any:
     result = Vector(types.unliteral(scalar), lanes.literal_value)
-    return result(scalar, lanes), lambda c, b, s, a: _cast(c, b, a[0], scalar, result)
+    return result(scalar, lanes), lambda c, b, s, a: cast(c, b, a[0], scalar, result)
 
 
 @primitive
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
     """Each lane as `dtype`. A float must fit an integer type, and is cut toward zero."""
     result = Vector(dtype.instance_type, vector.lanes)
-    return result(vector, dtype), lambda c, b, s, a: _cast(c, b, a[0], vector, result)
+    return result(vector, dtype), lambda c, b, s, a: cast(c, b, a[0], vector, result)
 
 
 @primitive
@@ -202,8 +135,8 @@ def multiply_add(_: Any, x: Any, y: Any, z: Any) -> Any:
     """x * y + z, fused where the CPU can: so for bounds only, never for distances."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        factor = _cast(context, builder, args[1], y, x)
-        name = f"llvm.fmuladd.{_suffix(factor.type)}"
+        factor = cast(context, builder, args[1], y, x)
+        name = f"llvm.fmuladd.{intrinsic_suffix(factor.type)}"
         return call(builder, name, factor.type, args[0], factor, args[2])
 
     return x(x, y, z), emit
@@ -228,7 +161,7 @@ def columns(_: Any, array: Any, starts: Any, offset: Any, width: Any, lanes: Any
         for lane in range(height):
             start = builder.load(address(context, builder, starts, args[1], I64(lane), I64))
             place = address(context, builder, array, args[0], builder.add(start, args[2]), kind)
-            runs.append(_cast(context, builder, builder.load(place, align=1), narrow, wide))
+            runs.append(cast(context, builder, builder.load(place, align=1), narrow, wide))
         whole = join(builder, runs)
         each = [
             shuffle(builder, whole, whole, range(j, count * height, count)) for j in range(count)
@@ -256,7 +189,7 @@ def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     """`chosen`, a scalar or a vector, where the mask is set, and the vector `other` elsewhere."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.select(args[0], _cast(context, builder, args[1], chosen, other), args[2])
+        return builder.select(args[0], cast(context, builder, args[1], chosen, other), args[2])
 
     return other(mask, chosen, other), emit
 
@@ -276,27 +209,6 @@ def lowest_bit(_: Any, mask: Any) -> Any:
 @primitive
 def count_bits(_: Any, mask: Any) -> Any:
     return types.int64(types.int64), lambda c, b, s, a: b.ctpop(a[0])
-
-
-Emitter = Callable[[Any, Any, Any, Any], Any]
-
-
-def _arithmetic(floating: str, whole: str) -> Emitter:
-    return lambda b, kind, x, y: getattr(b, floating if kind in types.real_domain else whole)(x, y)
-
-
-def _comparison(sign: str) -> Emitter:
-    def emit(builder: Any, kind: Any, x: Any, y: Any) -> Any:
-        if kind in types.real_domain:
-            return builder.fcmp_ordered(sign, x, y)
-        return (builder.icmp_signed if kind.signed else builder.icmp_unsigned)(sign, x, y)
-
-    return emit
-
-
-def _extreme(sign: str) -> Emitter:
-    """One instruction on most CPUs. Where either lane is NaN, it gives the second."""
-    return lambda b, kind, x, y: b.select(_comparison(sign)(b, kind, x, y), x, y)
 
 
 def _halve(builder: Any, combine: Emitter, dtype: Any, value: Any, lanes: int) -> Any:
@@ -324,8 +236,8 @@ def any_at_most(_: Any, vector: Any, limit: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         lanes = 256 // vector.dtype.bitwidth
-        least = _halve(builder, _extreme("<"), vector.dtype, args[0], lanes)
-        mask = _comparison("<=")(builder, vector.dtype, least, spread(builder, args[1], lanes))
+        least = _halve(builder, extreme("<"), vector.dtype, args[0], lanes)
+        mask = comparison("<=")(builder, vector.dtype, least, spread(builder, args[1], lanes))
         return builder.icmp_unsigned(
             "!=", builder.bitcast(mask, ir.IntType(lanes)), ir.IntType(lanes)(0)
         )
@@ -335,67 +247,15 @@ def any_at_most(_: Any, vector: Any, limit: Any) -> Any:
 
 def _scalar_extreme(sign: str) -> Any:
     @primitive
-    def extreme(typing: Any, x: Any, y: Any) -> Any:
+    def choose(typing: Any, x: Any, y: Any) -> Any:
         kind = typing.unify_pairs(types.unliteral(x), types.unliteral(y))
-        return kind(kind, kind), lambda c, b, s, a: _extreme(sign)(b, kind, *a)
+        return kind(kind, kind), lambda c, b, s, a: extreme(sign)(b, kind, *a)
 
-    return extreme
+    return choose
 
 
 # As `min` and `max` of two numbers, but one instruction, and with nothing to compile.
 lesser, greater = _scalar_extreme("<"), _scalar_extreme(">")
-lane_sum = _reduction(_arithmetic("fadd", "add"))
-lane_min = _reduction(_extreme("<"))
-lane_max = _reduction(_extreme(">"))
-
-
-def _binary(function: Any, emit: Emitter, compares: bool = False) -> None:
-    """Give `function` a meaning on vectors. The first vector operand sets the lanes' type."""
-
-    def operand(*kinds: Any) -> Any:
-        return next((kind for kind in kinds if isinstance(kind, Vector)), None)
-
-    @type_callable(function)
-    def result(_: Any) -> Callable:
-        def typer(x: Any, y: Any) -> Any:
-            kind = operand(x, y)
-            return Vector(types.boolean, kind.lanes) if kind and compares else kind
-
-        return typer
-
-    @lower_builtin(function, Vector, Vector)
-    @lower_builtin(function, Vector, types.Number)
-    @lower_builtin(function, types.Number, Vector)
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = operand(*signature.args)
-        x, y = (_cast(context, builder, args[i], signature.args[i], kind) for i in (0, 1))
-        return emit(builder, kind.dtype, x, y)
-
-
-def _unary(function: Any, name: str) -> None:
-    type_callable(function)(lambda _: lambda x: x if isinstance(x, Vector) else None)
-    lower_builtin(function, Vector)(
-        lambda c, b, s, a: call(b, f"llvm.{name}.{_suffix(a[0].type)}", a[0].type, a[0])
-    )
-
-
-_binary(operator.add, _arithmetic("fadd", "add"))
-_binary(operator.sub, _arithmetic("fsub", "sub"))
-_binary(operator.mul, _arithmetic("fmul", "mul"))
-_binary(operator.and_, lambda b, kind, x, y: b.and_(x, y))
-_binary(operator.or_, lambda b, kind, x, y: b.or_(x, y))
-_binary(operator.xor, lambda b, kind, x, y: b.xor(x, y))
-_binary(operator.pow, lambda b, kind, x, y: call(b, f"llvm.pow.{_suffix(x.type)}", x.type, x, y))
-_binary(np.minimum, _extreme("<"))
-_binary(np.maximum, _extreme(">"))
-for _sign, _function in {
-    "<": operator.lt,
-    "<=": operator.le,
-    "==": operator.eq,
-    "!=": operator.ne,
-}.items():
-    _binary(_function, _comparison(_sign), compares=True)
-_unary(abs, "fabs")
-_unary(np.sqrt, "sqrt")
-_unary(np.rint, "rint")
-_unary(np.bitwise_count, "ctpop")
+lane_sum = _reduction(arithmetic("fadd", "add"))
+lane_min = _reduction(extreme("<"))
+lane_max = _reduction(extreme(">"))

@@ -46,7 +46,8 @@ class Manhattan(NamedTuple):
     def finish(self, total: Lanes) -> Lanes:
         return total
 
-    span = finish
+    def span(self, distance: Lanes) -> Lanes:
+        return distance
 
 
 class Chebyshev(NamedTuple):
@@ -55,7 +56,11 @@ class Chebyshev(NamedTuple):
     def fold(self, total: Lanes, gap: Lanes) -> Lanes:
         return np.maximum(total, abs(gap))
 
-    finish = span = Manhattan.finish
+    def finish(self, total: Lanes) -> Lanes:
+        return total
+
+    def span(self, distance: Lanes) -> Lanes:
+        return distance
 
 
 class Hamming(NamedTuple):
@@ -66,7 +71,11 @@ class Hamming(NamedTuple):
     def fold(self, total: Lanes, gap: Lanes) -> Lanes:
         return total + (gap != 0.0)
 
-    finish = span = Manhattan.finish
+    def finish(self, total: Lanes) -> Lanes:
+        return total
+
+    def span(self, distance: Lanes) -> Lanes:
+        return distance
 
 
 class Power(NamedTuple):
@@ -91,11 +100,13 @@ class Power(NamedTuple):
 Norm = Euclidean | Manhattan | Chebyshev | Hamming | Power
 
 
-def _axis_by_axis(self: Any, row: np.ndarray, query: np.ndarray) -> float:
-    sums = self.start(0.0)
+@jittable
+def axis_by_axis(formula: Any, row: np.ndarray, query: np.ndarray) -> float:
+    """The distance of two rows, by a formula's `start`, `step` and `end`."""
+    sums = formula.start(0.0)
     for axis in range(len(row)):
-        sums = self.step(sums, np.float64(row[axis]), np.float64(query[axis]))
-    return self.end(sums, row, query)
+        sums = formula.step(sums, np.float64(row[axis]), np.float64(query[axis]))
+    return formula.end(sums, row, query)
 
 
 @jittable
@@ -112,7 +123,8 @@ class Minkowski(NamedTuple):
 
     norm: Norm
 
-    distance = _axis_by_axis
+    def distance(self, row: np.ndarray, query: np.ndarray) -> float:
+        return axis_by_axis(self, row, query)
 
     def start(self, zero: Lanes) -> tuple:
         return (zero,)
@@ -159,7 +171,8 @@ class Cosine(NamedTuple):
 
     between_zero_rows: float = 0.0
 
-    distance = _axis_by_axis
+    def distance(self, row: np.ndarray, query: np.ndarray) -> float:
+        return axis_by_axis(self, row, query)
 
     def start(self, zero: Lanes) -> tuple:
         return zero, zero, zero

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from vicinal._jit import int64, uint64
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import lane_sum, lesser, load, multiply_add, splat, store
 from vicinal._metrics.charts import Chart, Placed
@@ -147,10 +148,9 @@ def _pool(
         lengths[i] = lane_sum(sizes)
         for group in range(len(groups)):
             total = np.float32(0)
-            for pair in range(np.uint64(groups.shape[1] // 2)):
+            for pair in range(uint64(groups.shape[1] // 2)):
                 total += (
-                    gaps[groups[group, pair + pair]]
-                    + gaps[groups[group, pair + pair + np.uint64(1)]]
+                    gaps[groups[group, pair + pair]] + gaps[groups[group, pair + pair + uint64(1)]]
                 )
             shorter[i, group] = total
 
@@ -190,8 +190,8 @@ def _project(
             for i in range(0, size, _ROWS):
                 a = b = c = d = splat(np.float32(0), _LANES)
                 four, columns = gaps[i:], panels[panel]
-                for j in range(np.uint64(len(centre))):
-                    axes = load(columns, np.int64(j) * _LANES, _LANES)
+                for j in range(uint64(len(centre))):
+                    axes = load(columns, int64(j) * _LANES, _LANES)
                     a, b = multiply_add(axes, four[0, j], a), multiply_add(axes, four[1, j], b)
                     c, d = multiply_add(axes, four[2, j], c), multiply_add(axes, four[3, j], d)
                 at = (first + i) * width + panel * _LANES

@@ -9,6 +9,7 @@ import numpy as np
 
 from vicinal._metrics.norms import Minkowski, Norm
 from vicinal._search.found import Answers
+from vicinal._search.partition.building import gather
 from vicinal._search.partition.nodes import Partition
 from vicinal._search.partition.regions import Regions
 from vicinal._search.searcher import Searcher
@@ -41,6 +42,12 @@ def charted(chart: Any, rows: np.ndarray, threads: int) -> tuple[np.ndarray, np.
 
     run(place, blocks, threads)
     return frozen(points), slack
+
+
+def _taken(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    taken = np.empty((len(chosen), values.shape[1]))
+    gather(values, chosen.astype(np.uint32), taken)
+    return taken
 
 
 class Engine(Searcher):
@@ -77,9 +84,12 @@ class Engine(Searcher):
         return self.rows if self.chart is None else charted(self.chart, self.rows, threads)[0]
 
     def space(self, queries: np.ndarray, points: np.ndarray, slack: np.ndarray) -> Space:
-        exact = queries.astype(np.float64, order="C")
-        points = exact if self.chart is None else points.astype(np.float64, order="C")
-        return Space(self.formula, self.norm, self.rows, exact, points, slack, *self._reach)
+        """The space of some queries, given in writable float64 arrays."""
+        return Space(self.formula, self.norm, self.rows, queries, points, slack, *self._reach)
+
+    def space_of_few(self, queries: np.ndarray) -> Space:
+        points, slack = self.place(queries, 1)
+        return self.space(queries.astype(np.float64), points.astype(np.float64), slack)
 
     def place(self, queries: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
         if self.chart is None:
@@ -88,7 +98,7 @@ class Engine(Searcher):
 
     def answer(self, queries: np.ndarray, answers: Answers, threads: int) -> None:
         if len(queries) <= _FEW:
-            return self.search(self.space(queries, *self.place(queries, 1)), answers, threads)
+            return self.search(self.space_of_few(queries), answers, threads)
         for batch in pieces(len(queries), max(4096, _BATCH_VALUES // queries.shape[1])):
             self._answer_batch(queries[batch], batch.start, answers, threads)
 
@@ -97,13 +107,13 @@ class Engine(Searcher):
     ) -> None:
         points, slack = self.place(queries, threads)
         # In this order, each query finds its part of the index still in the cache.
-        order = np.arange(len(points))
+        queries, points, order = frozen(queries), frozen(points), np.arange(len(points))
         if len(points) >= _SORT_FROM:
-            order = np.argsort(self._regions.homes(frozen(points), threads), kind="stable")
+            order = np.argsort(self._regions.homes(points, threads), kind="stable")
 
         def answer(chosen: np.ndarray, threads: int) -> None:
-            exact = queries.take(chosen, 0)
-            placed = exact if self.chart is None else points.take(chosen, 0)
+            exact = _taken(queries, chosen)
+            placed = exact if self.chart is None else _taken(points, chosen)
             space = self.space(exact, placed, slack.take(chosen))
             self.search(space, answers.only(chosen + first), threads)
 

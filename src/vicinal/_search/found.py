@@ -8,8 +8,8 @@ takes them in. So an offer is two stores, with nothing to compare and no branch.
 from typing import NamedTuple
 
 import numpy as np
-from numpy import uint64
 
+from vicinal._jit import int64, uint64
 from vicinal._jit.simd import (
     greater,
     largest_with,
@@ -139,7 +139,7 @@ class Found(NamedTuple):
             rank_few(keys, rows, size, self.scratch)
             keys, rows = self.scratch.keys, self.scratch.rows
         else:
-            size = select(keys, rows, size, width, np.int64(0), self.scratch)
+            size = select(keys, rows, size, width, int64(0), self.scratch)
         size = lesser(size, width)
         for i in range(uint64(size)):
             answers.distances[place, i], answers.rows[place, i] = keys[i], rows[i]

@@ -4,12 +4,11 @@ Comparison sorts spend their time on mispredicted branches. Short lists are rank
 and long ones are dealt into buckets that leave little to compare.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import uint64
 
-from vicinal._jit import jittable
+from vicinal._jit import int64, jittable, uint32, uint64
 from vicinal._jit.compiler import subroutine
 from vicinal._jit.simd import (
     bits,
@@ -17,6 +16,7 @@ from vicinal._jit.simd import (
     greater,
     lane_max,
     lane_min,
+    leading_bits,
     lesser,
     load,
     lowest_bit,
@@ -50,11 +50,11 @@ def keep_within(keys: np.ndarray, rows: np.ndarray, first: int, count: int, limi
             i = uint64(at) + lowest_bit(within)
             keys[kept], rows[kept] = keys[i], rows[i]
             within, kept = within & (within - 1), kept + uint64(1)
-    return np.int64(kept)
+    return int64(kept)
 
 
 @jittable
-def extent(keys: np.ndarray, count: int) -> tuple[float, float]:
+def extent(keys: np.ndarray, count: int) -> tuple[Any, Any]:
     """The least and the greatest of one or more keys."""
     store(keys, count, splat(keys[0], FEW))
     low = high = load(keys, 0, FEW)
@@ -66,14 +66,19 @@ def extent(keys: np.ndarray, count: int) -> tuple[float, float]:
 @jittable
 def rank_few(keys: np.ndarray, rows: np.ndarray, count: int, into: Scratch) -> None:
     """Order at most FEW entries, into the scratch arrays."""
-    all_keys, all_rows, used = load(keys, 0, FEW), load(rows, 0, FEW), (1 << count) - 1
+    all_keys, used, ranked = load(keys, 0, FEW), (1 << count) - 1, 0
+    leading = leading_bits(all_keys)
     for i in range(uint64(count)):
-        key, row = keys[i], rows[i]
-        rank = count_bits(bits(all_keys < key) & used)
-        tied = bits(all_keys == key) & used
-        if tied & (tied - 1):
-            rank += count_bits(tied & bits(all_rows < row))
-        into.keys[uint64(rank)], into.rows[uint64(rank)] = key, row
+        rank = count_bits(bits(leading < leading_bits(keys[i])) & used)
+        into.keys[uint64(rank)], into.rows[uint64(rank)] = keys[i], rows[i]
+        ranked |= 1 << rank
+    if ranked != used:  # some keys share their leading bits
+        all_rows = load(rows, 0, FEW)
+        for i in range(uint64(count)):
+            key, row = keys[i], rows[i]
+            before = bits(all_keys < key) | bits(all_keys == key) & bits(all_rows < row)
+            rank = count_bits(before & used)
+            into.keys[uint64(rank)], into.rows[uint64(rank)] = key, row
 
 
 @subroutine
@@ -93,13 +98,13 @@ def select(
         store(scratch.keys, at, run)
         store(scratch.rows, at, load(rows, at, FEW))
     for at in range(0, n_buckets + 1, FEW):
-        store(ends, at, splat(np.uint32(0), FEW))
+        store(ends, at, splat(uint32(0), FEW))
     for i in range(uint64(count)):
         ends[homes[i]] += 1
     kept = fullest = 0
     last = uint64(0)
     while kept < lesser(k, count):
-        size = np.int64(ends[last])
+        size = int64(ends[last])
         ends[last] = kept
         kept, fullest, last = kept + size, greater(fullest, size), last + uint64(1)
     for at in range(0, count, FEW):

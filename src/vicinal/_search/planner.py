@@ -80,7 +80,9 @@ class Planner:
 
         survey = Survey.of(rows, chart)
         if self._algorithm == "auto" and self._suits_tree(survey):
-            halve = d >= 8 and rows.itemsize == 8
+            from vicinal._search.tree.traversal import WIDE_ROWS, fits_float32
+
+            halve = d >= WIDE_ROWS and rows.itemsize == 8 and (chart or not fits_float32(rows))
             return self._tree(compact.rounded(chart, survey) if halve else chart, threads)
         if n >= _SHORTEN_FROM and max(48, 8 * survey.rank) <= d <= _SHORTEN_UP_TO:
             if isinstance(metric.norm, Euclidean):

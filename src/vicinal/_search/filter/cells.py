@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal._jit import jittable
+from vicinal._jit import jittable, uint64
 from vicinal._jit.bytewise import QUERIES
 from vicinal._jit.simd import (
     convert,
@@ -123,7 +123,7 @@ def measure_from(origin: np.ndarray, scale: float, point: np.ndarray, gaps: np.n
     for axis in range(0, whole, 8):
         gap = (convert(load(point, axis, 8), np.float64) - load(origin, axis, 8)) * scale
         store(gaps, axis, np.minimum(np.maximum(convert(gap, np.float32), -1e15), 1e15))
-    for last in range(np.uint64(whole), np.uint64(len(point))):
+    for last in range(uint64(whole), uint64(len(point))):
         gaps[last] = lesser(greater((point[last] - origin[last]) * scale, -1e15), 1e15)
 
 
@@ -143,7 +143,7 @@ def box_total(norm: Norm, low: np.ndarray, high: np.ndarray, point: np.ndarray) 
         nearest = np.minimum(convert(load(high, axis, 8), np.float64), nearest)
         totals = norm.fold(totals, nearest - values)
     total = across_lanes(norm, totals)
-    for last in range(np.uint64(whole), np.uint64(len(point))):
+    for last in range(uint64(whole), uint64(len(point))):
         value = point[last]
         total = norm.fold(total, lesser(greater(np.float64(low[last]), value), high[last]) - value)
     return total

@@ -17,9 +17,9 @@ is within (axes / 8 + 64) units in the last place of |q|^2 + |x|^2; `shrink` tak
 from typing import NamedTuple
 
 import numpy as np
-from numpy import float32, uint64
+from numpy import float32
 
-from vicinal._jit import jittable
+from vicinal._jit import jittable, uint64
 from vicinal._jit.bytewise import CHUNK, DOT_TILE, QUERY_ZERO, SHORT_SUMS, dot_products
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import (
@@ -91,7 +91,7 @@ class DotSieve(NamedTuple):
 
     def quantise(
         self, cell: int, point: np.ndarray, top: int, zero: int, lane: int, work: Work
-    ) -> tuple[float, float, float]:
+    ) -> tuple[Lanes, Lanes, Lanes]:
         """Encode a point as codes within `top` of `zero`; return its scale, |x|^2 and |alpha|."""
         gaps = work.gaps
         measure_from(self.centres[cell], 1 / self.facts[cell, _WIDTH], point, gaps)
@@ -149,7 +149,7 @@ def _centres(sample: np.ndarray, boxes: np.ndarray, widths: np.ndarray) -> np.nd
 
 
 @jittable
-def _halves(values: np.ndarray) -> tuple[float, float]:
+def _halves(values: Lanes) -> tuple[Lanes, Lanes]:
     """The sums over axes 0 and 1 of every four, and over axes 2 and 3."""
     half = lane_numbers(8) & 2
     return lane_sum(where(half == 2, 0, values)), lane_sum(where(half == 0, 0, values))

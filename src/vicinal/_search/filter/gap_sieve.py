@@ -13,8 +13,9 @@ This is worked in float32. `_SLACK`, per axis and per step of excess, covers its
 from typing import NamedTuple
 
 import numpy as np
-from numpy import float32, uint64
+from numpy import float32
 
+from vicinal._jit import uint64
 from vicinal._jit.bytewise import GAP_TILE, absolute_gaps
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import convert, fetch_row, lane_sum, lesser, load, splat, store

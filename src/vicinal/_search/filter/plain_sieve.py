@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy import uint64
 
+from vicinal._jit import uint64
 from vicinal._jit.simd import convert, lesser, load, splat
 from vicinal._metrics.norms import Lanes, Norm
 from vicinal._search.filter.cells import LANES, OFFSET, UNIT, Aim, Cells, Work, across_lanes

@@ -8,9 +8,8 @@ and the limit that they set rules out most of the others unmeasured.
 from typing import NamedTuple
 
 import numpy as np
-from numpy import uint64
 
-from vicinal._jit import jittable
+from vicinal._jit import int64, jittable, uint64
 from vicinal._jit.compiler import subroutine
 from vicinal._jit.simd import (
     bits,
@@ -86,7 +85,7 @@ def settle(shortlist: Shortlist, space: Space, found: Found, query: int, keep: i
                 i, hits = uint64(at) + lowest_bit(hits), hits & (hits - 1)
                 shortlist.chosen[chosen], bounds[i] = rows[i], np.nan  # within no limit
                 chosen += uint64(1)
-        _measure(shortlist.chosen, np.int64(chosen), shortlist.starts, space, found, query)
+        _measure(shortlist.chosen, int64(chosen), shortlist.starts, space, found, query)
         shortlist.limits[query] = space.limit(query, found.limits[query])
         wanted = greater(wanted + wanted // 2, 16) if k <= 16 else wanted + 1
     shortlist.sizes[query] = size

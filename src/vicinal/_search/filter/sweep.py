@@ -4,13 +4,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import uint64
 
-from vicinal._jit import jittable
+from vicinal._jit import int64, jittable, uint32, uint64
 from vicinal._jit.bytewise import QUERIES
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import any_at_most, bits, lesser, load, lowest_bit, store
-from vicinal._metrics.norms import Euclidean, Manhattan, Norm
+from vicinal._metrics.norms import Euclidean, Manhattan, Norm, axis_by_axis
 from vicinal._search import results
 from vicinal._search.engine import Engine
 from vicinal._search.filter.cells import (
@@ -85,7 +84,7 @@ class FilterEngine(Engine):
     def block_size(self, width: int, trial: Callable[[], float]) -> int:
         speed = 1 << (30 if isinstance(self._sieve, PlainSieve) else 34)
         in_time = max(QUERIES, speed // (len(self.rows) * self._axes))
-        in_memory = max(QUERIES, min(512, (1 << 18) // (width + 1), (1 << 17) // self._axes))
+        in_memory = max(QUERIES, min(512, (1 << 18) // (width + 1), (1 << 19) // self._axes))
         return min(in_time, in_memory)
 
     def search(self, space: Space, answers: Answers, threads: int) -> None:
@@ -152,7 +151,7 @@ def _sweep(
         for query in range(uint64(n_queries)):
             if round_ == _ROUNDS or shortlist.sizes[query] > 2 * found.answers.k:
                 keep = 0 if round_ == _ROUNDS else shortlist.full // 2
-                settle(shortlist, space, found, np.uint32(query), keep)
+                settle(shortlist, space, found, uint32(query), keep)
             if round_ == _ROUNDS:
                 found.close(query, query)
 
@@ -205,7 +204,8 @@ def _search_cell(
     cell, rows, lanes = grid.cells[node], grid.part.order[start:stop], 0
     for query in queries:
         if kind == FLAT:
-            found.offer_copies(query, _distance(space, query, rows[0]), rows)
+            distance = axis_by_axis(space.formula, space.rows[rows[0]], space.queries[query])
+            found.offer_copies(query, distance, rows)
             shortlist.limits[query] = space.limit(query, found.limits[query])
         else:
             queries[lanes] = query
@@ -236,14 +236,6 @@ def _ceiling(limit: float, aim: Aim) -> np.float32:
 
 
 @jittable
-def _distance(space: Space, query: int, row: int) -> float:
-    values, target, sums = space.rows[row], space.queries[query], space.formula.start(0.0)
-    for axis in range(len(target)):
-        sums = space.formula.step(sums, np.float64(values[axis]), target[axis])
-    return space.formula.end(sums, values, target)
-
-
-@jittable
 def _screen(
     space: Space,
     found: Found,
@@ -266,7 +258,7 @@ def _screen(
             ceiling = np.float32(about_kth(scores, len(rows), k))
         left = runs
         while left:
-            at, left = np.int64(lowest_bit(left)) * LANES, left & (left - 1)
+            at, left = int64(lowest_bit(left)) * LANES, left & (left - 1)
             some = load(scores, at, LANES)
             hits = bits((floor < some) & (some <= ceiling)) & (
                 (1 << lesser(len(rows) - at, LANES)) - 1

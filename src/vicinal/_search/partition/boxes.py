@@ -1,8 +1,8 @@
 """Bounding boxes, fitted to the rows of each node."""
 
 import numpy as np
-from numpy import uint64
 
+from vicinal._jit import uint64
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import fetch_row, greater, lesser
 from vicinal._search.partition.nodes import FLAT, Partition

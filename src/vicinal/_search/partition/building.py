@@ -6,6 +6,7 @@ deals all rows into regions that fit in the cache, and each region is finished b
 
 import numpy as np
 
+from vicinal._jit import uint64
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import fetch_row, lesser
 from vicinal._search.partition.nodes import AXIS, LEAF, LEFT, START, STOP, Partition
@@ -39,15 +40,15 @@ def partition(
             part = grow(points, chosen, rows, numbers, leaf_size)
         else:
             copy = np.empty_like(arranged[start:stop])
-            _gather(points, chosen, copy)
+            gather(points, chosen, copy)
             copy.flags.writeable = False
             part = grow(copy, numbers[: len(copy)].copy(), rows, chosen, leaf_size)
-            _gather(copy, part.order, arranged[start:stop])
+            gather(copy, part.order, arranged[start:stop])
             chosen[:] = chosen.take(part.order)
         part.nodes[:, START : STOP + 1] += start
         return part
 
-    roots = np.flatnonzero(top.nodes[:, AXIS] < 0)
+    roots = np.flatnonzero(top.nodes[:, AXIS] < 0).tolist()
     parts, count = run(finish, roots, threads), len(top.nodes)
     for root, part in zip(roots, parts, strict=True):
         part.nodes[:, LEFT] += count - 1
@@ -95,9 +96,10 @@ def _top(
 
 
 @kernel
-def _gather(points: np.ndarray, chosen: np.ndarray, into: np.ndarray) -> None:
+def gather(points: np.ndarray, chosen: np.ndarray, into: np.ndarray) -> None:
+    """`into[:] = points[chosen]`, several times faster than NumPy for narrow rows."""
     for i in range(len(chosen)):
-        fetch_row(points, chosen[np.uint64(lesser(i + 24, len(chosen) - 1))])
+        fetch_row(points, chosen[uint64(lesser(i + 24, len(chosen) - 1))])
         point = points[chosen[i]]
         for axis in range(len(point)):
             into[i, axis] = point[axis]

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy import uint64
 
+from vicinal._jit import uint64
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import lesser
 from vicinal._search.partition.nodes import AXIS, LEFT, Partition

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy import uint64
 
-from vicinal._jit import jittable
+from vicinal._jit import int64, jittable, uint32, uint64
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import greater, lesser, lowest_bit
 from vicinal._search.partition.nodes import AXIS, FLAT, LEAF, LEFT, START, STOP, Partition
@@ -46,8 +45,8 @@ def _grow(part: Partition, task: _Task) -> int:
     nodes, sample, count, top, task.waiting[0] = part.nodes, task.sample, 1, 1, 0
     while top:
         top -= 1
-        node = np.uint32(task.waiting[uint64(top)])
-        start, stop = np.int64(nodes[node, START]), np.int64(nodes[node, STOP])
+        node = uint32(task.waiting[uint64(top)])
+        start, stop = int64(nodes[node, START]), int64(nodes[node, STOP])
         order, size, part.cuts[node] = part.order[start:stop], stop - start, 0.0
         if size <= task.goal or nodes[node, AXIS] == FLAT:
             continue
@@ -55,7 +54,7 @@ def _grow(part: Partition, task: _Task) -> int:
         stride = size / taken
         for i in range(taken):
             # One row from each stretch, unevenly, so that periodic data cannot fool it.
-            sample[uint64(i)] = order[np.uint32((i + (i * 40503 & 0xFFFF) / 65536) * stride)]
+            sample[uint64(i)] = order[uint32((i + (i * 40503 & 0xFFFF) / 65536) * stride)]
         axis, cut = _choose_cut(task.points, sample, task.values, uint64(taken))
         left = _split(task, order, axis, cut)
         if left == size:
@@ -99,7 +98,7 @@ def _split(task: _Task, order: np.ndarray, axis: int, cut: float) -> int:
             below, left = below & (below - 1), left + uint64(1)
     for place in range(right):
         order[left + place] = spare[place]
-    return np.int64(left)
+    return int64(left)
 
 
 @jittable

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy import uint64
 
+from vicinal._jit import uint64
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import convert, load, splat
 from vicinal._metrics.norms import HUGE, TINY, Lanes, Norm

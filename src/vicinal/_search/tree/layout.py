@@ -13,8 +13,8 @@ end of a column; those lanes are masked.
 from typing import NamedTuple
 
 import numpy as np
-from numpy import uint64
 
+from vicinal._jit import uint64
 from vicinal._jit.compiler import kernel
 from vicinal._search.partition.nodes import AXIS, LEAF, LEFT, Partition
 from vicinal._search.threads import pieces, run

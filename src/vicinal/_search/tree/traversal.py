@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import uint64
 
-from vicinal._jit import jittable
+from vicinal._jit import jittable, uint64
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import (
     any_at_most,
@@ -33,9 +32,10 @@ from vicinal._search.tree.layout import LANES, WIDE, Layout, lay_out
 
 _BLOCK_SECONDS = 0.1
 _GUESS_FROM = 4  # for fewer neighbours, the k-th distance varies too much to guess
+WIDE_ROWS = 8  # columns from which a second copy in float64 is worth avoiding
 _REUSE_UP_TO = 1024
 _DONE = 2**31 - 1
-_SLOT = np.uint64(0)
+_SLOT = uint64(0)
 
 
 class Trail(NamedTuple):
@@ -46,6 +46,15 @@ class Trail(NamedTuple):
     # lane in the last three. So the least key names the child to visit next.
     keys: np.ndarray
     totals: np.ndarray  # (LANES,)
+
+
+def fits_float32(points: np.ndarray) -> bool:
+    """Whether these are float64 values that float32 holds exactly, such as whole numbers."""
+    with np.errstate(over="ignore"):
+        parts = points[:64], points
+        return points.itemsize == 8 and all(
+            (part.astype(np.float32) == part).all() for part in parts
+        )
 
 
 class TreeEngine(Engine):
@@ -63,6 +72,8 @@ class TreeEngine(Engine):
         direct = isinstance(formula, Minkowski) and chart is None
         super().__init__(rows, formula if direct else Whole(formula), norm, chart)
         points = self.points(threads)
+        if points.shape[1] >= WIDE_ROWS and fits_float32(points):
+            points = frozen(points.astype(np.float32))
         arranged = np.empty_like(points)
         part = partition(points, self.rows, leaf_size, threads, arranged)
         self.note_regions(part)
@@ -83,10 +94,12 @@ class TreeEngine(Engine):
         except IndexError:
             found = None
         if found is None or found.answers.k != k:
-            space = self.space(queries, *self.place(queries, 1))
+            point = queries.astype(np.float64)
+            space = self.space(point, point, np.zeros(1))
             found, trail = Found.of(Answers.of(1, k, k, None), 1), self._trail()
         answers = found.answers
-        space.queries[:], answers.radii[0] = queries, np.inf if radii is None else radii[0]
+        space.points[:] = queries
+        answers.radii[0] = np.inf if radii is None else radii[0]
         _search(self._layout, self._bounds, space, found, trail)
         result = answers.distances.copy(), answers.rows.copy()
         self._idle.append((space, found, trail))
