@@ -21,6 +21,7 @@ import vicinal.dask
 from benchmarks.harness import Result, Run, Unavailable, case, describe, seconds
 
 COLUMNS, K = 128, 10
+ROUNDS = 3
 PARTITION_ROWS = 500_000
 MAPPED_ROWS, MAPPED_QUERIES = 8_000_000, 500
 SHARDED_ROWS, SHARDED_QUERIES = 4_000_000, 10_000
@@ -65,9 +66,9 @@ def check_against_scan(rows: np.ndarray, query: np.ndarray, found: np.ndarray) -
     assert_array_equal(found, np.argsort(squares, kind="stable")[:K])
 
 
-def best_of(rounds: int, contenders: dict) -> dict[str, float]:
+def best_of(contenders: dict) -> dict[str, float]:
     """Time interleaved rounds. The harness's own race gives work this long a single one."""
-    times = [[seconds(work) for work in contenders.values()] for _ in range(rounds)]
+    times = [[seconds(work) for work in contenders.values()] for _ in range(ROUNDS)]
     return dict(zip(contenders, np.min(times, axis=0), strict=True))
 
 
@@ -80,7 +81,7 @@ def measure_map(folder: Path, threads: int) -> list[Result]:
     assert_array_equal(found, loaded.kneighbors(queries))
     check_against_scan(rows, queries[0], found[1][0])
     models = {"mapped": mapped, "in memory": loaded}
-    times = best_of(3, {name: partial(model.kneighbors, queries) for name, model in models.items()})
+    times = best_of({name: partial(model.kneighbors, queries) for name, model in models.items()})
     peak = f"{max(samples) / 1e9:.2f} GB for {rows.nbytes / 1e9:.2f} GB"
     slowdown = times["mapped"] / times["in memory"]
     return [
@@ -146,8 +147,8 @@ def dask_workers(run: Run) -> Iterator[Result]:
             yield Result(f"largest worker's memory / its even share, {name}", held / share, detail)
             contenders[name] = partial(search, model, client, SHARDED_QUERIES)
         before = bytes_moved(client)
-        times = best_of(1, contenders)
-        traffic = bytes_moved(client) - before
+        times = best_of(contenders)
+        traffic = (bytes_moved(client) - before) / ROUNDS
 
     for answer in answers[-2:]:
         assert_array_equal(answer, answers[-3])
