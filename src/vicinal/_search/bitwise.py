@@ -122,7 +122,7 @@ def _search(rows: _Rows, queries: _Queries, found: Found, offset: int, scratch: 
 @jittable
 def _differences(batch: np.ndarray, query: np.ndarray) -> Lanes:
     """For each row of a batch, the number of columns in which it differs from the query."""
-    n_words, n_planes = batch.shape[:2]
+    n_words, n_planes, _ = batch.shape
     counts = splat(np.int64(0), BATCH)
     for word in range(uint64(n_words)):
         differ = splat(query[word, uint64(n_planes)], BATCH)

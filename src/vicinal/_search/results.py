@@ -51,11 +51,13 @@ def merge_within(parts: Sequence[Within]) -> Within:
 
 def without_self(found: Nearest) -> Nearest:
     """Drop row ``i`` from query ``i``, or the farthest row where duplicates crowded it out."""
-    n_queries, width = found.rows.shape
-    keep = found.rows != np.arange(n_queries)[:, None]
+    others = Nearest(found.distances[:, 1:].copy(), found.rows[:, 1:].copy())
+    late = np.flatnonzero(found.rows[:, 0] != np.arange(len(found.rows)))
+    keep = found.rows[late] != late[:, None]
     keep[keep.all(axis=1), -1] = False
-    shape = (n_queries, width - 1)
-    return Nearest(found.distances[keep].reshape(shape), found.rows[keep].reshape(shape))
+    for kept, whole in zip(others, found, strict=True):
+        kept[late] = whole[late][keep].reshape(len(late), kept.shape[1])
+    return others
 
 
 def without_self_within(found: Within, own_rows: np.ndarray) -> Within:

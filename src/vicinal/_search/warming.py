@@ -12,19 +12,23 @@ from vicinal._search.corpus import Corpus
 
 def warm_up() -> None:
     """Fill the compile cache for Euclidean, Manhattan and cosine searches of float rows."""
-    values = np.random.default_rng(0).normal(size=(2048, 16))
+    # Points on a plane: wide ones are shortened by the planner, and narrower ones get a tree.
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(8192, 2)) @ rng.normal(size=(2, 64))
     patience, planner.PATIENCE = planner.PATIENCE, 0
     try:
         for name, dtype in product(["euclidean", "manhattan", "cosine"], [np.float64, np.float32]):
             rows = values.astype(dtype)
             metric = resolve_metric(name, None, None, rows)
             for algorithm in ("kd_tree", "ball_tree", "brute", "auto"):
-                _exercise(Corpus.of(rows, metric, algorithm), rows[:256])
-            _exercise(Corpus.of(sparse.csr_matrix(rows), metric), rows[:256])
+                _exercise(Corpus.of(rows[:, :16], metric, algorithm))
+            _exercise(Corpus.of(rows, metric))
+            _exercise(Corpus.of(sparse.csr_matrix(rows[:256]), metric))
     finally:
         planner.PATIENCE = patience
 
 
-def _exercise(corpus: Corpus, queries: np.ndarray) -> None:
+def _exercise(corpus: Corpus) -> None:
+    queries = corpus.rows[:256]
     found = corpus.nearest(queries, 5, 1)
     corpus.within(queries, found.distances[:, -1], 1)
