@@ -27,7 +27,7 @@ VALUES = RNG.random(150)
         KNeighborsClassifier(),
         KNeighborsClassifier(weights="distance", class_weight="balanced"),
         KNeighborsClassifier(weights="gaussian", include_ties=True),
-        RadiusNeighborsClassifier(1.5, weights="triangular", class_weight={"c": 3}),
+        RadiusNeighborsClassifier(1.5, weights="triangular"),
     ],
     ids=str,
 )

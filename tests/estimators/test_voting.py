@@ -58,8 +58,11 @@ def make(voters, kind, **params):
 def test_votes_are_those_of_a_plain_count(voters, weights, queries, monkeypatch):
     monkeypatch.setattr(electorate, "VOTES_PER_BALLOT", 500)
     ballots = list(plain_ballots(queries, voters, weights))
-    tally = np.array([np.bincount(LABELS[rows], votes, 3) for rows, votes in ballots]) * [1, 2, 4]
-    model = make(voters, "classifier", weights=weights, class_weight={1: 2, 2: 4}).fit(GRID, LABELS)
+    tally = np.array([np.bincount(LABELS[rows], votes, 3) for rows, votes in ballots])
+    model = make(voters, "classifier", weights=weights).fit(GRID, LABELS)
+    if voters != "radius":
+        model.set_params(class_weight={1: 2, 2: 4})
+        tally *= [1, 2, 4]
     assert_allclose(model.predict_proba(queries), tally / tally.sum(axis=1, keepdims=True))
     assert_allclose(tally[range(len(tally)), model.predict(queries)], tally.max(axis=1))
 
@@ -98,6 +101,14 @@ def test_with_ties_included_shuffling_changes_no_prediction(weights, scale, tie_
     expected = model.fit(grid, labels).predict(queries)
     model.fit(grid[rows][:, columns], labels[rows])
     assert_array_equal(model.predict(queries[:, columns]), expected)
+
+
+@pytest.mark.parametrize("weights", WEIGHTS)
+def test_a_tie_can_take_in_every_row(weights):
+    rows, y = np.zeros((100, 1)), np.arange(100) >= 25
+    options = {"n_neighbors": 1, "weights": weights, "include_ties": True}
+    assert KNeighborsClassifier(**options).fit(rows, y).predict([[1]]) == 1
+    assert_allclose(KNeighborsRegressor(**options).fit(rows, y).predict([[1]]), 0.75)
 
 
 def test_decimal_distances_tie():

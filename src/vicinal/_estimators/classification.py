@@ -34,13 +34,12 @@ _NO_VOTERS = -1
 class Classifier(ClassifierMixin, ExplainMixin, Predictor):
     """Counts the votes by class, whoever the voters are."""
 
-    class_weight: Any
+    class_weight: Any = None  # a parameter of KNeighborsClassifier alone
     tie_break: str
     classes_: Any
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Predictor._parameter_constraints,
-        "class_weight": [StrOptions({"balanced"}), dict, list, None],
         "tie_break": [StrOptions({"first", "nearest"})],
     }
 
@@ -177,6 +176,7 @@ class KNeighborsClassifier(KNeighborsMixin, Classifier, PredictSetMixin):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Classifier._parameter_constraints,
         **K_CONSTRAINT,
+        "class_weight": [StrOptions({"balanced"}), dict, list, None],
         "include_ties": ["boolean"],
     }
 
@@ -218,7 +218,7 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
     outlier_label : label, list of labels or "most_frequent", default=None
         The answer for a query with no row in its radius; with several outputs, it may be a list.
         None makes such a query an error.
-    weights, class_weight, tie_break
+    weights, tie_break
         How to vote: see `KNeighborsClassifier`.
     algorithm, leaf_size, p, metric, metric_params, n_jobs
         How to search: see `NearestNeighbors`.
@@ -254,7 +254,6 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
         outlier_label: Any = None,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        class_weight: Any = None,
         tie_break: str = "first",
     ) -> None:
         self.radius = radius
@@ -266,7 +265,6 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
         self.outlier_label = outlier_label
         self.metric_params = metric_params
         self.n_jobs = n_jobs
-        self.class_weight = class_weight
         self.tie_break = tie_break
 
     def _attributes(self, snapshot: Snapshot) -> dict[str, Any]:
