@@ -8,7 +8,8 @@ from vicinal._tables import weighting
 
 
 @pytest.fixture
-def points():
+def points(monkeypatch):
+    monkeypatch.setattr("vicinal._search.planner.PATIENCE", float("inf"))
     return np.random.default_rng(0).normal(size=(300, 6))
 
 

@@ -127,9 +127,8 @@ class TableClassifier(ClassifierMixin, TableModel):
     def _read_target(self, y: pd.Series) -> Answers:
         known, labels = read_labels(y)
         classes = Labels.of(labels).classes if len(labels) else labels
-        merged = set(y[known].unique().tolist()) - set(classes.tolist())
-        if merged:
-            example = min(map(str, merged))
+        if classes.dtype == object and (merged := set(map(str, y[known].unique())) - set(classes)):
+            example = min(merged)
             warnings.warn(
                 f"Labels that differ only in case or spaces are one class, such as {example!r}.",
                 stacklevel=3,
