@@ -120,8 +120,7 @@ def test_calibration_follows_the_rows_and_the_parameters(estimator, method):
 def test_batches_and_the_order_of_tied_rows_change_no_answer(monkeypatch, estimator, method):
     rows, queries, labels = np.floor(X[:200] * 3), NEW[:100] * 3, LABELS[:200]
     whole = getattr(estimator(include_ties=True).fit(rows, labels), method)(queries)
-    for module in (electorate, conformal):
-        monkeypatch.setattr(module, "VOTES_PER_BALLOT", 100)
+    monkeypatch.setattr(electorate, "VOTES_PER_BALLOT", 100)
     batched = getattr(estimator(include_ties=True).fit(rows[::-1], labels[::-1]), method)(queries)
     np.testing.assert_allclose(batched, whole, atol=1e-12)
 

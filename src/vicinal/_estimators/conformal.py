@@ -14,9 +14,10 @@ import numpy as np
 
 from vicinal._estimators import voting
 from vicinal._estimators.base import NeighborsBase, Predictor
-from vicinal._estimators.electorate import VOTES_PER_BALLOT, count_queries
-from vicinal._estimators.ranking import Ranking, excerpt, rankings
+from vicinal._estimators.electorate import count_queries
+from vicinal._estimators.ranking import Ranking, rankings, spans
 from vicinal._estimators.snapshot import Snapshot
+from vicinal._estimators.targets import Labels
 from vicinal._estimators.voting import Ballot
 from vicinal._search import Corpus, thread_count
 
@@ -164,7 +165,7 @@ class PredictSetMixin(_Calibrated):
         return self._class_weighed(ranking.at(self._k()).weighed(self._weights()), snapshot, output)
 
     @staticmethod
-    def _doubts(ranking: Ranking, ballot: Ballot, labels: Any) -> np.ndarray:
+    def _doubts(ranking: Ranking, ballot: Ballot, labels: Labels) -> np.ndarray:
         """Score the case against each neighbour's class; a class's doubt is the least of these.
 
         It is 1 less the class's share of the votes, less a little for being nearly as close as
@@ -173,16 +174,11 @@ class PredictSetMixin(_Calibrated):
         starts, owners, distances, rows, _ = ranking.ballot
         with np.errstate(invalid="ignore"):
             closeness = np.nan_to_num(distances[starts][owners] / distances, nan=1.0)
-        shares = np.empty(len(rows))
-        n_classes, sizes = len(labels.classes), ballot.sizes
-        step = max(1, VOTES_PER_BALLOT // n_classes)  # bounds the table of probabilities
-        for first in range(0, len(starts), step):
-            some = slice(first, first + step)
-            part = excerpt(ballot, ballot.starts[some], sizes[some])
-            table = voting.probabilities(part, labels.codes, n_classes)
-            theirs = slice(*owners.searchsorted([first, first + step]))
-            shares[theirs] = table[owners[theirs] - first, labels.codes[rows[theirs]]]
-        return 1 - shares - _CLOSENESS * (1 + closeness)
+        votes = np.zeros(len(rows))  # the runners-up have none
+        votes[spans(starts, ballot.sizes)[2]] = ballot.shares()
+        everyone = ranking.ballot._replace(votes=votes)
+        shares = voting.supports(everyone, labels.codes, len(labels.classes))
+        return (1 - shares - _CLOSENESS * (1 + closeness)).round(12)  # so that equal shares tie
 
     def _doubts_of_truth(self, snapshot: Snapshot, width: int) -> np.ndarray:
         """Return the doubts of the calibration rows' own classes: outputs x rows, ascending."""

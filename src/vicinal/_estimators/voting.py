@@ -108,6 +108,17 @@ def probabilities(ballot: Ballot, codes: np.ndarray, n_classes: int) -> np.ndarr
     return tally(ballot, codes, n_classes) / ballot.totals(ballot.votes)[:, None]
 
 
+def supports(ballot: Ballot, codes: np.ndarray, n_classes: int) -> np.ndarray:
+    """Return, for each vote, the total that its class has on its query.
+
+    Only the classes that have a voter are counted, so the cost does not grow with the rest.
+    """
+    cells = ballot.owners * n_classes + codes[ballot.rows]
+    if not _table_is_small(ballot, n_classes):
+        cells = np.unique(cells, return_inverse=True)[1]
+    return np.bincount(cells, ballot.votes)[cells]
+
+
 def winners(
     ballot: Ballot, codes: np.ndarray, n_classes: int, tie_break: str, near_ties: bool = False
 ) -> np.ndarray:
@@ -115,17 +126,11 @@ def winners(
 
     With `near_ties`, totals that differ only by rounding are tied too.
     """
-    table_is_small = len(ballot.starts) * n_classes <= 16 * len(ballot.rows) + 10_000
-    if table_is_small and tie_break == "first" and not near_ties:
+    if tie_break == "first" and not near_ties and _table_is_small(ballot, n_classes):
         return tally(ballot, codes, n_classes).argmax(axis=1)
 
-    # Count only the classes that have a voter, so that the cost does not grow with the rest.
-    starts, owners, distances, rows, votes = ballot
-    choices = codes[rows]
-    cells = owners * n_classes + choices
-    if not table_is_small:
-        cells = np.unique(cells, return_inverse=True)[1]
-    support = np.bincount(cells, votes)[cells]
+    starts, owners, distances, rows, _ = ballot
+    support = supports(ballot, codes, n_classes)
     most = np.maximum.reduceat(support, starts)
     if near_ties:
         most = most - abs(most) * TIE_TOLERANCE
@@ -133,7 +138,12 @@ def winners(
     if tie_break == "nearest":
         nearest = np.minimum.reduceat(np.where(leading, distances, np.inf), starts)
         leading &= distances <= nearest[owners] * (1 + TIE_TOLERANCE)
-    return np.minimum.reduceat(np.where(leading, choices, n_classes), starts)
+    return np.minimum.reduceat(np.where(leading, codes[rows], n_classes), starts)
+
+
+def _table_is_small(ballot: Ballot, n_classes: int) -> bool:
+    """Whether a table of queries x classes costs little beside the votes themselves."""
+    return len(ballot.starts) * n_classes <= 16 * len(ballot.rows) + 10_000
 
 
 def _layout(n_queries: int, k: int) -> tuple[np.ndarray, ...]:
