@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -73,6 +73,6 @@ def usual_pipeline(classifies: bool) -> Any:
         KNeighborsClassifier() if classifies else KNeighborsRegressor(),
         {"n_neighbors": [5, 10, 30]},
         scoring=None if classifies else "neg_mean_absolute_error",
-        cv=3,
+        cv=3 if classifies else KFold(3, shuffle=True, random_state=0),
     )
     return make_pipeline(encode, search)

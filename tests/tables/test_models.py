@@ -150,6 +150,7 @@ def test_doubtful_rows_are_flagged_by_column(penguins, classifier):
     new = penguins.iloc[[0, 0, 0, 3]].assign(
         body_mass_g=[3750, 120_000, 120_000, None], island=["Dream", "Dream", "Mars", "Dream"]
     )
+    assert classifier.unusualness(new)[1] == classifier.assess(new)["unusualness"].iloc[1] == 1
     assert classifier.flags(new).tolist() == [
         "",
         "body_mass_g: far out of range",

@@ -172,8 +172,13 @@ class TableModel(BaseEstimator, ABC):
         return self._ask("predict", X)
 
     def unusualness(self, X: Any) -> np.ndarray:
-        """Return the share of training rows that lie closer to their neighbours than each row."""
-        return self._ask("unusualness", X)
+        """Return the share of training rows that lie closer to their neighbours than each row.
+
+        It is 1 for a row with a value far out of range, whatever that column's weight.
+        """
+        encoder, readings = self._state.choice.encoder, self._read(X)
+        shares = ask_once(self.estimator_.unusualness, encoder.points(readings))
+        return np.maximum(shares, encoder.far_out(readings))
 
     def flags(self, X: Any) -> np.ndarray:
         """Return what makes each row's answer doubtful, by column; "" where nothing does.
@@ -260,6 +265,7 @@ class TableModel(BaseEstimator, ABC):
         found = main | {"unusualness": self.estimator_.unusualness(points)} | extra
         answers = pd.DataFrame(found).take(places)
         answers.index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(places))
+        answers.loc[encoder.far_out(readings), "unusualness"] = 1.0
         answers.insert(len(main) + 1, "flags", encoder.flags(readings))
         return answers
 

@@ -81,6 +81,10 @@ class Encoder:
                 start += len(used)
         return points
 
+    def far_out(self, readings: list[Reading]) -> NDArray[np.bool_]:
+        """Mark the rows with a value far out of range, even in a column that has no weight."""
+        return np.any([c.far_out(r) for c, r in zip(self.columns, readings, strict=True)], axis=0)
+
     def flags(self, readings: list[Reading]) -> NDArray[np.object_]:
         """Return for each row what, in which column, makes its answer doubtful."""
         flags = np.full(len(readings[0].values), "", dtype=object)
