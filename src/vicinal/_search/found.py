@@ -21,7 +21,7 @@ from vicinal._jit.simd import (
     splat,
     store,
 )
-from vicinal._search.ordering import FEW, Scratch, extent, keep_within, rank_few, select
+from vicinal._search.ordering import FEW, RANKED, Scratch, extent, keep_within, rank, select
 
 BATCH = 32  # the most offers between two calls of `tighten`
 
@@ -135,8 +135,8 @@ class Found(NamedTuple):
         if answers.k == 0:
             answers.counts[place] = size + self.marks[slot]
         size = keep_within(keys, rows, 0, size, self.limits[slot])
-        if size <= FEW:
-            rank_few(keys, rows, size, self.scratch)
+        if size <= RANKED:
+            rank(keys, rows, size, self.scratch)
             keys, rows = self.scratch.keys, self.scratch.rows
         else:
             size = select(keys, rows, size, width, int64(0), self.scratch)

@@ -25,6 +25,7 @@ from vicinal._jit.simd import (
 )
 
 FEW = 16
+RANKED = 63
 RUN = 32  # lists are read this many entries at a time, so they need as many spare places
 
 
@@ -36,7 +37,7 @@ class Scratch(NamedTuple):
 
     @classmethod
     def of(cls, capacity: int) -> "Scratch":
-        homes, buckets = np.empty(capacity, np.uint32), np.empty(2 * capacity, np.uint32)
+        homes, buckets = np.empty(capacity, np.int32), np.empty(2 * capacity, np.uint32)
         return cls(np.empty(capacity), np.empty(capacity, np.int32), homes, buckets)
 
 
@@ -64,21 +65,25 @@ def extent(keys: np.ndarray, count: int) -> tuple[Any, Any]:
 
 
 @jittable
-def rank_few(keys: np.ndarray, rows: np.ndarray, count: int, into: Scratch) -> None:
-    """Order at most FEW entries, into the scratch arrays."""
-    all_keys, used, ranked = load(keys, 0, FEW), (1 << count) - 1, 0
-    leading = leading_bits(all_keys)
+def rank(keys: np.ndarray, rows: np.ndarray, count: int, into: Scratch) -> None:
+    """Order at most RANKED entries into the scratch arrays, by counting those before each."""
+    store(keys, count, splat(np.inf, FEW))
+    for at in range(0, count, FEW):
+        store(into.homes, at, leading_bits(load(keys, at, FEW)))
+    taken = 0
     for i in range(uint64(count)):
-        rank = count_bits(bits(leading < leading_bits(keys[i])) & used)
-        into.keys[uint64(rank)], into.rows[uint64(rank)] = keys[i], rows[i]
-        ranked |= 1 << rank
-    if ranked != used:  # some keys share their leading bits
-        all_rows = load(rows, 0, FEW)
+        place = count_bits(bits(load(into.homes, 0, FEW) < into.homes[i]))
+        for at in range(FEW, count, FEW):
+            place += count_bits(bits(load(into.homes, at, FEW) < into.homes[i]))
+        into.keys[uint64(place)], into.rows[uint64(place)] = keys[i], rows[i]
+        taken |= 1 << place
+    if count_bits(taken) < count:  # some keys share their leading bits
         for i in range(uint64(count)):
-            key, row = keys[i], rows[i]
-            before = bits(all_keys < key) | bits(all_keys == key) & bits(all_rows < row)
-            rank = count_bits(before & used)
-            into.keys[uint64(rank)], into.rows[uint64(rank)] = key, row
+            key, row, place = keys[i], rows[i], 0
+            for at in range(0, count, FEW):
+                others, tied = load(keys, at, FEW), load(rows, at, FEW) < row
+                place += count_bits(bits((others < key) | (others == key) & tied))
+            into.keys[uint64(place)], into.rows[uint64(place)] = key, row
 
 
 @subroutine
@@ -100,7 +105,7 @@ def select(
     for at in range(0, n_buckets + 1, FEW):
         store(ends, at, splat(uint32(0), FEW))
     for i in range(uint64(count)):
-        ends[homes[i]] += 1
+        ends[uint64(homes[i])] += 1
     kept = fullest = 0
     last = uint64(0)
     while kept < lesser(k, count):
@@ -111,8 +116,9 @@ def select(
         wanted = bits(load(homes, at, FEW) < last) & ((1 << lesser(count - at, FEW)) - 1)
         while wanted:
             i, wanted = uint64(at) + lowest_bit(wanted), wanted & (wanted - 1)
-            place = ends[homes[i]]
-            keys[place], rows[place], ends[homes[i]] = scratch.keys[i], scratch.rows[i], place + 1
+            home = uint64(homes[i])
+            place = ends[home]
+            keys[place], rows[place], ends[home] = scratch.keys[i], scratch.rows[i], place + 1
     if spare and kept <= k + spare:
         return kept
 
