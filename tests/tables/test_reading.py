@@ -84,6 +84,7 @@ def test_another_encoding_must_be_named(read, encoding):
     "labels",
     [
         ("NA", "EU", "None", "null"),
+        ("NA", "None"),
         ("007", "010", "12"),
         ("12345678901234567890", "12345678901234567891"),
         ("2", "3", "more", "more"),
@@ -220,6 +221,11 @@ def test_blocks_agree_with_the_csv_module_wherever_they_are_cut(tmp_path_factory
         table = read_table(path)
     assert table["text"].fillna("").tolist() == plain + [cell.strip() for cell in cells]
     assert table["n"].tolist() == list(range(len(table)))
+
+
+def test_a_very_wide_row_is_read(read):
+    names = [f"{i:0200}x" for i in range(700)]
+    assert read(",".join(names) + "\n" + ",".join("1" * 700)).columns.tolist() == names
 
 
 def test_later_blocks_keep_the_decimal_mark_and_the_numbering(tmp_path, monkeypatch):

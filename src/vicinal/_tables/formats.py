@@ -55,7 +55,9 @@ def text_cells(stream: IO[str]) -> Iterator[Cells]:
     header = _find_header([row for _, _, row in records])
     line = records[header.position][1]
     text = "".join(sample[line:])
-    while text := text + stream.read(_BLOCK_CHARACTERS) + stream.readline():
+    # Each column of a block has a fixed cost, so a wide table takes larger blocks.
+    size = _BLOCK_CHARACTERS * min(1 + header.width // 64, 32)
+    while text := text + stream.read(size) + stream.readline():
         if (columns := _split_regular(text, separator, header.width)) is not None:
             lines = np.arange(len(columns[0])) + line + 1
             line += len(lines)
@@ -118,7 +120,10 @@ def _records(
 
 def _regularity(sample: list[str], separator: str) -> int:
     """Count the rows that ``separator`` cuts into the commonest number of cells."""
-    widths = Counter(len(row) for _, _, row in _records(iter(sample), separator, 0))
+    try:
+        widths = Counter(len(row) for _, _, row in _records(iter(sample), separator, 0))
+    except ValueError:  # With the wrong separator, a wide row is one overlong cell.
+        return -1
     split = [count for width, count in widths.items() if width > 1]
     # A separator that most lines lack is punctuation in a one-column table.
     return max(split) if sum(split) >= max(1, widths[1] / 2) else 0

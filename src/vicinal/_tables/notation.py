@@ -62,7 +62,8 @@ def infer_numbers(cells: pa.Array, decimal: str = ".") -> np.ndarray | None:
         raise
     if np.any(values > np.floor(values)):
         return values
-    if _holds_codes(cells):
+    only_words = cells.null_count < len(cells) and np.isnan(values).all()
+    if only_words or _holds_codes(cells):
         return None
     fits_integers = np.all(np.abs(values) < 2**53) and not holds(cells, decimal)
     return values.astype(np.int64) if fits_integers else values

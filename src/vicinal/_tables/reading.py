@@ -172,6 +172,8 @@ class Block:
 
     def find(self, name: str) -> str:
         """Return the file's spelling of a column's name."""
+        if self.cells.table.schema.get_field_index(name) >= 0:
+            return name
         with self.file.blamed():
             return find_column(name, self.names)
 
@@ -200,8 +202,9 @@ class Block:
     def numbers(self, name: str) -> np.ndarray | pd.Series:
         """Read a column that must hold numbers."""
         column = self.column(name)
-        if column.type != pa.string():
+        if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
             return self._text(name)
+        column = column.cast(pa.string())
         try:
             return notation.read_numbers(column, self._decimal(name, column))
         except notation.StrayCellError as error:
