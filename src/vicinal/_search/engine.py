@@ -118,6 +118,7 @@ class Engine(Searcher):
             self.search(space, answers.only(chosen + first), threads)
 
         def trial() -> float:
+            answer(order[:1], 1)  # so that loading the kernel is not taken for searching
             chosen, start = order[:: max(_SORT_FROM, len(order) // 32)], perf_counter()
             answer(chosen, 1)
             return max(perf_counter() - start, 1e-6) / len(chosen)
