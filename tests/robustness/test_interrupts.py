@@ -1,5 +1,6 @@
 """Ctrl-C, and calls that fail half way."""
 
+import gc
 import signal
 import threading
 import time
@@ -28,12 +29,15 @@ def delay_in_stopping(work, after):
     user = threading.Thread(target=press)
     # A process started in the background inherits a SIGINT that is ignored.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Python ignores an interrupt that lands in a collector's callback, and Hypothesis has one.
+    gc.disable()
     try:
         with pytest.raises(KeyboardInterrupt):
             user.start()
             work()
         return (time.process_time() - due) / THREADS
     finally:
+        gc.enable()
         finished.set()
         user.join()
         signal.signal(signal.SIGINT, handler)
