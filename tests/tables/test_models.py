@@ -141,7 +141,7 @@ def test_assess_agrees_with_the_single_methods(penguins, classifier, regressor):
 
 
 def test_a_tied_vote_goes_to_the_nearest_class():
-    model = TableClassifier(2).fit(pd.DataFrame({"x": [0.0, 1.0]}), ["b", "a"])
+    model = TableClassifier(2).fit(pd.DataFrame({"x": [0.0, 1.0, 50.0]}), ["b", "a", "c"])
     new = pd.DataFrame({"x": [0.1, 0.9]})
     assert model.assess(new)["prediction"].tolist() == model.predict(new).tolist() == ["b", "a"]
 
@@ -305,4 +305,4 @@ def test_cross_validation_takes_a_raw_table(penguins):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", [TableClassifier, TableRegressor])
 def test_scikit_learn_accepts_it(kind):
-    check_estimator(kind(3))
+    check_estimator(kind())

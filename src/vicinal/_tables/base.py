@@ -104,7 +104,7 @@ class TableModel(BaseEstimator, ABC):
         if isinstance(y, str):
             name = find_column(y, frame.columns)
             return frame.drop(columns=name), as_series(frame[name])
-        target = y if y is None else as_series(y)
+        target: Any = y if y is None else as_series(y)
         check_targets(target if y is None else np.empty(len(target)), len(frame), self)
         return frame, target
 
@@ -124,7 +124,7 @@ class TableModel(BaseEstimator, ABC):
         encoder, n_neighbors, weights, _ = learned.choice
         estimator = self._task(learned.y).estimator(n_neighbors, weights)
         estimator.fit(encoder.points(encoder.read(learned.table)), learned.y)
-        vars(self).update(_learned=learned, estimator_=estimator)
+        self.__dict__.update(_learned=learned, estimator_=estimator)
         return self
 
     @property

@@ -39,7 +39,7 @@ def infer(cells: pd.Series, declared_category: bool = False) -> Verdict:
     n_gaps = len(cells) - int(counts.sum())
     if declared_category and len(counts) > 1:
         return _category(name, counts, n_gaps)
-    if counts.index.difference(GAP_WORDS).isin(TRUTH_WORDS).all():
+    if counts.index.difference(list(GAP_WORDS)).isin(TRUTH_WORDS).all():
         return _scale(name, "boolean", cells, [])
     if _mostly_read(read("date", cells, [])):
         return _scale(name, "date", cells, [])

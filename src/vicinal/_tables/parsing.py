@@ -66,7 +66,7 @@ def as_truths(cells: pd.Series) -> Reading:
 
 def as_positions(cells: pd.Series, levels: Sequence[str]) -> Reading:
     """Read a tidy column as positions among the keys `levels`."""
-    known = pd.Index(levels, dtype=object)
+    known = pd.Index(list(levels), dtype=object)
     return _parse(
         cells, lambda keys: pd.Series(known.get_indexer(pd.Index(keys))).replace(-1, np.nan), ()
     )

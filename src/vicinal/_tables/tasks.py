@@ -157,7 +157,7 @@ class Classification(Task):
 
         scoring = minus_brier if len(codes) * len(importance) <= _MOST_SHARES else accuracy
         by_code = dict(enumerate(importance)) if self.class_weight else None
-        options = self._options | {"class_weight": by_code}
+        options: dict[str, Any] = self._options | {"class_weight": by_code}
         tuner = KNeighborsClassifierCV(ks, weights=list(_VOTES), scoring=scoring, **options)
         return tuner.fit(points, codes)
 
