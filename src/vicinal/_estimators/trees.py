@@ -16,6 +16,8 @@ class _Tree:
     """A corpus that is searched with one kind of tree, behind scikit-learn's method names."""
 
     _algorithm: ClassVar[str]
+    _corpus: Corpus
+    n_jobs: int | None
 
     def __init__(
         self,
