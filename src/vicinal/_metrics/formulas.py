@@ -13,8 +13,14 @@ from vicinal._metrics.norms import Euclidean, Lanes, Norm
 
 
 @jittable
+def _wide(value: Lanes) -> Lanes:
+    """As float64. Before NumPy 2.4, `np.float64` makes a scalar of an array of one item."""
+    return value * np.float64(1)
+
+
+@jittable
 def _gap(row: np.ndarray, query: np.ndarray, axis: int) -> Lanes:
-    return np.float64(row[axis]) - np.float64(query[axis])
+    return _wide(row[axis]) - _wide(query[axis])
 
 
 @jittable
@@ -30,7 +36,7 @@ def mean_step(row: np.ndarray) -> Lanes:
     """The mean less the first value. Centred in these two steps, a constant row is exactly 0."""
     total = 0.0
     for axis in range(len(row)):
-        total = total + (np.float64(row[axis]) - np.float64(row[0]))
+        total = total + (_wide(row[axis]) - _wide(row[0]))
     return total / len(row)
 
 
@@ -97,8 +103,8 @@ class Correlation(NamedTuple):
         row_mean, query_mean = mean_step(row), mean_step(query)
         cross = row_square = query_square = 0.0
         for axis in range(len(row)):
-            value = (np.float64(row[axis]) - np.float64(row[0])) - row_mean
-            target = (np.float64(query[axis]) - np.float64(query[0])) - query_mean
+            value = (_wide(row[axis]) - _wide(row[0])) - row_mean
+            target = (_wide(query[axis]) - _wide(query[0])) - query_mean
             cross = cross + value * target
             row_square = row_square + value * value
             query_square = query_square + target * target
@@ -133,6 +139,6 @@ class GreatCircle(NamedTuple):
     def distance(self, row: np.ndarray, query: np.ndarray) -> float:
         north = np.sin(0.5 * _gap(row, query, 0))
         east = np.sin(0.5 * _gap(row, query, 1))
-        parallels = np.cos(np.float64(row[0])) * np.cos(np.float64(query[0]))
+        parallels = np.cos(_wide(row[0])) * np.cos(_wide(query[0]))
         half_chord = np.sqrt(min(max(north * north + parallels * east * east, 0.0), 1.0))
         return 2.0 * self.radius * np.arcsin(half_chord)
