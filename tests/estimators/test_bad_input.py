@@ -25,6 +25,9 @@ BAD_ROWS = [
     (np.ones((3, 2)) * 1j, "Complex"),
     ([["a", "b"]] * 3, "holds text.*TableClassifier"),
     (pd.DataFrame([[1, "b"]] * 3), "holds text.*TableClassifier"),
+    (pd.DataFrame([[1, "b"]] * 3).astype({1: "category"}), "holds text.*TableClassifier"),
+    (pd.DataFrame([[1, pd.Timestamp(0)]] * 3), "holds dates.*TableClassifier"),
+    (np.ma.masked_equal(X, 5), "NaN"),
     (pd.DataFrame([[1, None]] * 3, dtype="Int64"), "NaN"),
 ]
 
@@ -63,6 +66,8 @@ def test_queries_must_have_the_fitted_columns():
         (KNeighborsClassifier(), ["a", 1, 2], "cannot be sorted"),
         (KNeighborsRegressor(), ["a", "b", "c"], "use a classifier"),
         (KNeighborsRegressor(), [0, 1, None], "NaN"),
+        (KNeighborsRegressor(), np.array([0, 1, "NaT"], "timedelta64[s]"), "no target"),
+        (KNeighborsRegressor(), np.ma.masked_equal(Y, 1), "masked"),
         (KNeighborsRegressor(), [0, 1, np.inf], "infinity"),
         (KNeighborsRegressor(), [0, 1e308, 1e308], "overflow"),
         (KNeighborsRegressor(), [0, 1, 1j], "Complex"),
@@ -86,6 +91,7 @@ def test_bad_targets_are_refused(model, y, message):
         ({"class_weight": {"0": 2}}, "not among the classes"),
         ({"class_weight": {0: 0}}, "positive"),
         ({"class_weight": {0: np.nan}}, "positive"),
+        ({"class_weight": {0: "high"}}, "positive"),
         ({"class_weight": [{}, {}]}, "a dict per output"),
         ({"class_weight": [1]}, "or a dict"),
     ],

@@ -47,6 +47,7 @@ def test_intervals_cover_and_widen_where_neighbours_disagree(params, confidence)
         confidence, abs=0.04
     )
     np.testing.assert_allclose((low + high) / 2, model.predict(NEW), atol=1e-12)
+    np.testing.assert_array_equal(model._predict_with_interval(NEW, 0.5)[0], model.predict(NEW))
     assert (high - low)[NEW[:, 1] > 0.8].mean() > 3 * (high - low)[NEW[:, 1] < 0.2].mean()
 
 
@@ -121,6 +122,7 @@ def test_batches_and_the_order_of_tied_rows_change_no_answer(monkeypatch, estima
     rows, queries, labels = np.floor(X[:200] * 3), NEW[:100] * 3, LABELS[:200]
     whole = getattr(estimator(include_ties=True).fit(rows, labels), method)(queries)
     monkeypatch.setattr(electorate, "VOTES_PER_BALLOT", 100)
+    monkeypatch.setattr(electorate, "VOTES_PER_SEARCH", 3 * 100)
     batched = getattr(estimator(include_ties=True).fit(rows[::-1], labels[::-1]), method)(queries)
     np.testing.assert_allclose(batched, whole, atol=1e-12)
 

@@ -33,6 +33,7 @@ VALUES = RNG.random(150)
 )
 def test_the_votes_add_up_to_the_probabilities(monkeypatch, model, queries):
     monkeypatch.setattr(electorate, "VOTES_PER_BALLOT", 100)
+    monkeypatch.setattr(electorate, "VOTES_PER_SEARCH", 3 * 100)
     table = model.fit(X, LABELS).explain(queries)
     votes = table.pivot_table("vote", "query", "label", "sum", fill_value=0)
     np.testing.assert_allclose(votes, model.predict_proba(queries))

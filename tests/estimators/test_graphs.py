@@ -93,6 +93,14 @@ def test_sorting_by_value_undoes_sorting_by_column():
     restored = sort_graph_by_row_values(graph.sorted_indices(), warn_when_not_sorted=False)
     assert_array_equal(restored.indices, graph.indices)
     assert_array_equal(restored.sorted_indices().indices, graph.sorted_indices().indices)
+    with pytest.raises(TypeError, match="sparse matrix"):
+        sort_graph_by_row_values(graph.toarray())
+
+
+def test_an_estimator_may_lend_a_metric_whose_parameters_are_arrays():
+    model = NearestNeighbors(metric_params={"w": np.array([1, 9])}).fit(ROWS)
+    graph = kneighbors_graph(model, 20, metric_params={"w": np.array([1, 9])})
+    assert_array_equal(graph.indices, model.kneighbors_graph(n_neighbors=20).indices)
 
 
 @pytest.mark.parametrize("graph_of", [kneighbors_graph, radius_neighbors_graph])

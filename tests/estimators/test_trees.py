@@ -42,8 +42,10 @@ def test_a_radius_of_the_distance_just_returned_holds_that_neighbour(Tree):
     assert_array_equal(np.stack(tree.query_radius(queries, distances[:, 0])), nearest)
 
 
-def test_two_point_correlation_counts_pairs_for_radii_in_any_order(Tree):
-    radii = [2, 0, np.inf, 0.5, 2]
+@pytest.mark.parametrize(
+    "radii", [[2, 0, np.inf, 0.5, 2], [1, 0, 0.5, 0.75, 1]], ids=["far", "near"]
+)
+def test_two_point_correlation_counts_pairs_for_radii_in_any_order(Tree, radii):
     expected = [np.count_nonzero(np.less_equal(DISTANCES, radius)) for radius in radii]
     assert_array_equal(Tree(ROWS).two_point_correlation(QUERIES, radii), expected)
 
@@ -97,6 +99,8 @@ def test_an_estimator_can_be_fitted_on_a_tree(Tree):
         (lambda tree: tree.query_radius(QUERIES, 1, True, count_only=True), "cannot both"),
         (lambda tree: tree.query_radius(QUERIES, 1, sort_results=True), "return_distance"),
         (lambda tree: tree.two_point_correlation(QUERIES, [[1]]), "1-D"),
+        (lambda tree: tree.two_point_correlation(QUERIES, [0.1, -1, 0.2]), "radius"),
+        (lambda tree: type(tree)(ROWS, n_jobs=0), "n_jobs"),
     ],
 )
 def test_bad_input_is_named(Tree, call, message):

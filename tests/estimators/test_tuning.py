@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
+from sklearn.datasets import make_blobs
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import f1_score, r2_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut, ShuffleSplit
@@ -45,13 +46,34 @@ def assert_scores_as_grid_search(y, X=X, grid=GRID, cv=3, scoring=None, groups=N
         np.testing.assert_array_equal(ours.predict(X), theirs.predict(X))
 
 
+@pytest.mark.filterwarnings("ignore:Plain accuracy")
+@pytest.mark.parametrize("n_classes", [3, 30])
 @pytest.mark.parametrize("include_ties", [False, True])
 @pytest.mark.parametrize("tie_break", ["first", "nearest"])
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
-def test_every_way_of_voting_scores_as_grid_search(include_ties, tie_break, class_weight):
+def test_every_way_of_voting_scores_as_grid_search(
+    n_classes, include_ties, tie_break, class_weight
+):
     assert_scores_as_grid_search(
-        LABELS, include_ties=include_ties, tie_break=tie_break, class_weight=class_weight
+        LABELS if n_classes == 3 else np.lexsort(X.T).argsort() // 3,
+        include_ties=include_ties,
+        tie_break=tie_break,
+        class_weight=class_weight,
     )
+
+
+def test_class_weights_keep_to_their_labels():
+    assert_scores_as_grid_search(LABELS, scoring="balanced_accuracy", class_weight={"c": 3})
+
+
+def test_a_scorer_that_needs_the_labels_gets_them():
+    with pytest.raises(ValueError, match="pos_label=1 is not a valid label"):
+        KNeighborsClassifierCV(scoring="f1").fit(X, np.where(LABELS == "a", "yes", "no"))
+
+
+def test_a_lent_metric_is_the_one_that_is_scored():
+    lent = KNeighborsRegressorCV(cv=3).fit(KNeighborsRegressor(p=1).fit(X, VALUES), VALUES)
+    assert lent.best_score_ == KNeighborsRegressorCV(cv=3, p=1).fit(X, VALUES).best_score_
 
 
 @pytest.mark.parametrize("include_ties", [False, True])
@@ -135,7 +157,7 @@ def test_batches_change_no_score(monkeypatch, scoring, cv):
     tuner = KNeighborsClassifierCV(**GRID, cv=cv, scoring=scoring, include_ties=True)
     whole = tuner.fit(X[:, :1], LABELS).cv_results_["mean_test_score"]
     monkeypatch.setattr(electorate, "VOTES_PER_BALLOT", 200)
-    monkeypatch.setattr(folds, "_VOTES_PER_COUNT", 30)
+    monkeypatch.setattr(electorate, "VOTES_PER_SEARCH", 3 * 200)
     monkeypatch.setattr(folds, "_MOST_KEPT_VOTES", 0)
     np.testing.assert_array_equal(tuner.fit(X[:, :1], LABELS).cv_results_["mean_test_score"], whole)
 
@@ -209,7 +231,14 @@ def test_groups_without_a_splitter_are_refused():
         KNeighborsClassifierCV().fit(X, LABELS, groups=np.arange(90) % 7)
 
 
-# At k=1 class weights change nothing, and one of the checks needs them to.
+def test_accuracy_that_undoes_the_class_weights_is_pointed_out():
+    rows, labels = make_blobs(centers=2, cluster_std=20, random_state=0)
+    tuner = KNeighborsClassifierCV(class_weight={0: 1000})
+    with pytest.warns(UserWarning, match="balanced_accuracy"):
+        assert tuner.fit(rows, labels).best_params_["n_neighbors"] == 1
+
+
+# One check wants a class of overwhelming weight to win nearly always, which accuracy does not.
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("tuner", [KNeighborsClassifierCV((5, 6)), KNeighborsRegressorCV((1, 5))])
 def test_scikit_learn_accepts_it(tuner):

@@ -94,6 +94,7 @@ def test_announced_classes_have_a_column_before_they_have_rows():
     model.partial_fit([[0], [1]], [5, 5], classes=[3, 5]).remove(0)
     assert_array_equal(model.predict_proba([[0]]), [[0, 1]])
     assert model.partial_fit([[9]], [4], classes=[8]).classes_.tolist() == [3, 4, 5, 8]
+    assert model.partial_fit([[9]], [4], classes=[]).classes_.tolist() == [3, 4, 5, 8]
 
 
 def test_two_heirs_of_one_model_do_not_share_their_additions():

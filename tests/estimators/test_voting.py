@@ -13,7 +13,7 @@ from vicinal import (
     RadiusNeighborsClassifier,
     RadiusNeighborsRegressor,
 )
-from vicinal._estimators import electorate
+from vicinal._estimators import counting, electorate
 
 WEIGHTS = ["uniform", "distance", "triangular", "epanechnikov", "gaussian"]
 RNG = np.random.default_rng(0)
@@ -57,6 +57,7 @@ def make(voters, kind, **params):
 @pytest.mark.parametrize("voters", ["k", "ties", "radius"])
 def test_votes_are_those_of_a_plain_count(voters, weights, queries, monkeypatch):
     monkeypatch.setattr(electorate, "VOTES_PER_BALLOT", 500)
+    monkeypatch.setattr(electorate, "VOTES_PER_SEARCH", 3 * 500)
     ballots = list(plain_ballots(queries, voters, weights))
     tally = np.array([np.bincount(LABELS[rows], votes, 3) for rows, votes in ballots])
     model = make(voters, "classifier", weights=weights).fit(GRID, LABELS)
@@ -125,6 +126,7 @@ def test_ties_are_included_from_precomputed_distances():
 
 def test_memory_stays_bounded_when_every_row_ties(monkeypatch):
     monkeypatch.setattr(electorate, "VOTES_PER_BALLOT", 20_000)
+    monkeypatch.setattr(electorate, "VOTES_PER_SEARCH", 3 * 20_000)
     rows, labels = np.zeros((2000, 2)), np.arange(2000) % 4 == 0
     model = KNeighborsClassifier(include_ties=True).fit(rows, labels)
     model.predict_proba(rows)  # so that compiling is not counted
@@ -194,3 +196,32 @@ def test_an_outlier_label_outside_the_classes_is_not_cut_short():
         assert model.predict([[20], [0]]).tolist() == ["unknown", "a"]
     with pytest.warns(UserWarning, match="not in training classes"):
         assert_array_equal(model.predict_proba([[20], [0]]), [[0, 0], [1, 0]])
+
+
+@pytest.mark.parametrize("weights", WEIGHTS)
+def test_voters_infinitely_far_away_get_equal_votes(weights):
+    model = KNeighborsRegressor(2, weights=weights, metric="nan_euclidean")
+    assert_allclose(model.fit([[1, np.nan], [2, np.nan]], [1, 2]).predict([[np.nan, 0]]), 1.5)
+
+
+@pytest.mark.parametrize("voters", ["k", "ties", "radius"])
+def test_the_size_of_a_batch_changes_no_bit_of_an_answer(voters, monkeypatch):
+    rng = np.random.default_rng(3)
+    # Most of these have no tie, so the few that do are not foreseen by the pilot's sample.
+    rows = np.vstack([8 * rng.random((1000, 3)), np.ones((40, 3))])
+    queries = np.vstack([8 * rng.random((1000, 3)), np.ones((2, 3))])
+    model = make(voters, "regressor", weights="gaussian").fit(rows, rng.random(len(rows)))
+    alone = np.concatenate([model.predict(part) for part in np.array_split(queries, 100)])
+    assert_array_equal(model.predict(queries), alone)
+    monkeypatch.setattr(electorate, "VOTES_PER_BALLOT", 200)
+    monkeypatch.setattr(electorate, "VOTES_PER_SEARCH", 900)
+    assert_array_equal(model.predict(queries), alone)
+
+
+def test_many_classes_are_counted_a_few_queries_at_a_time(monkeypatch):
+    monkeypatch.setattr(counting, "_SCRATCH_CELLS", 1000)
+    rows = np.random.default_rng(4).random((900, 1))
+    model = KNeighborsClassifier(7, weights="distance").fit(rows, (300 * rows[:, 0]).astype(int))
+    shares = model.predict_proba(None)
+    assert_array_equal(model.predict(None), model.classes_[shares.argmax(axis=1)])
+    assert_array_equal(model._predict_with_share(None), (model.predict(None), shares.max(axis=1)))

@@ -60,15 +60,18 @@ def sort_graph_by_row_values(
     CSR matrix
         `graph` itself, if it was in order already or `copy` is False.
     """
+    if not sparse.issparse(graph):
+        raise TypeError(f"graph must be a sparse matrix, not {type(graph).__name__}.")
     check_graph_format(graph.format)
     if graph.format != "csr" and not copy:
         raise ValueError("graph is not in CSR format. Use copy=True to allow the conversion.")
     edges = graph.tocsr()
-    order = np.lexsort((edges.data, owners(edges.indptr)))
-    if edges is graph and (np.diff(order) == 1).all():
+    rows = owners(edges.indptr)
+    if edges is graph and not ((edges.data[1:] < edges.data[:-1]) & (rows[1:] == rows[:-1])).any():
         return graph
     if warn_when_not_sorted:
         warnings.warn("The graph was not sorted by row values.", EfficiencyWarning, stacklevel=2)
+    order = np.lexsort((edges.data, rows))
     edges = edges.copy() if copy else edges
     edges.data, edges.indices = edges.data[order], edges.indices[order]
     edges.has_sorted_indices = False

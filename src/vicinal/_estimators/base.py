@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -14,10 +14,10 @@ from sklearn.metrics import DistanceMetric
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from vicinal._estimators.electorate import EVERY_QUERY, Ballots, count_queries
+from vicinal._estimators.electorate import Ballots, Counter, poll
 from vicinal._estimators.snapshot import Snapshot
 from vicinal._estimators.validation import check_row_numbers, check_rows, check_targets
-from vicinal._estimators.voting import WEIGHTS, Ballot, Weights
+from vicinal._estimators.voting import WEIGHTS, Weights
 from vicinal._metrics import resolve_metric
 from vicinal._search import Corpus, thread_count
 
@@ -66,8 +66,8 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
 
     def _corpus_of(self, X: Any) -> Corpus:
         """Return the corpus of some rows, or that of a tree or fitted estimator, metric and all."""
-        corpus = X._fitted().corpus if isinstance(X, NeighborsBase) else getattr(X, "_corpus", None)
-        if isinstance(corpus, Corpus):
+        corpus = lent_by(X)
+        if corpus is not None:
             self.n_features_in_ = corpus.n_columns
             self.__dict__.pop("feature_names_in_", None)
             if hasattr(X, "feature_names_in_"):
@@ -108,6 +108,36 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     def _queries(self, X: Any) -> Any:
         """Return `X` as the corpus takes it. None stays: each training row, without itself."""
         return None if X is None else check_rows(X, self)
+
+    def _asked(self, X: Any, corpus: Corpus) -> Any:
+        """Return `X` as an electorate takes it: None becomes the training rows' numbers."""
+        return np.arange(len(corpus)) if X is None else check_rows(X, self)
+
+
+def lent_by(X: Any) -> Corpus | None:
+    """Return the corpus of a tree or a fitted estimator, or None for anything else."""
+    corpus = X._fitted().corpus if isinstance(X, NeighborsBase) else getattr(X, "_corpus", None)
+    return corpus if isinstance(corpus, Corpus) else None
+
+
+class Unsupervised(NeighborsBase):
+    """An estimator that is fitted without targets."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Keep a copy of the rows to search.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The rows; with ``metric="precomputed"``, the distances between them. A tree or a
+            fitted estimator lends its rows and its metric.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X)
 
 
 class Updatable(NeighborsBase):
@@ -166,7 +196,10 @@ class Updatable(NeighborsBase):
 
 
 class Predictor(Updatable):
-    """An estimator whose neighbours vote. A subclass says who they are, in `_electorate`."""
+    """An estimator whose neighbours vote.
+
+    A subclass says who they are, in `_electorate`, and how each output is counted, in `_counts`.
+    """
 
     weights: Weights
 
@@ -176,6 +209,7 @@ class Predictor(Updatable):
     }
 
     _electorate: Callable[[Corpus, Any], Ballots]
+    _counts: Callable[[Snapshot], Sequence[Any]]
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
         """Keep a copy of the training rows and their targets.
@@ -198,31 +232,10 @@ class Predictor(Updatable):
         """Return the weighting in use, which a tuner chooses for itself."""
         return self.weights
 
-    def _class_weighed(self, ballot: Ballot, snapshot: Snapshot, output: int) -> Ballot:
-        """Return the ballot with each vote multiplied by its class's factor, if there is one."""
-        return ballot
-
     def _poll(
-        self,
-        snapshot: Snapshot,
-        queries: Any,
-        count: Callable[[Ballot, int], np.ndarray],
-        blank: float,
+        self, snapshot: Snapshot, X: Any, counters: Sequence[Counter], blank: float
     ) -> list[np.ndarray]:
-        """Return, for each output, `count(ballot, output)` over all the queries.
-
-        The ballots are weighed by `weights`. A query without voters gets `blank`.
-        """
-        outputs = range(len(snapshot.outputs))
-        results: list[np.ndarray] = []
-        for places, ballot in self._electorate(snapshot.corpus, queries):
-            ballot = ballot.weighed(self._weights())
-            parts = [count(ballot, output) for output in outputs]
-            if places is EVERY_QUERY:
-                return parts
-            if not results:
-                n_queries = count_queries(snapshot.corpus, queries)
-                results = [np.full((n_queries, *p.shape[1:]), blank, p.dtype) for p in parts]
-            for result, part in zip(results, parts, strict=True):
-                result[places] = part
-        return results
+        """Return what each of `counters` makes of the weighed votes, or `blank` without any."""
+        queries = self._asked(X, snapshot.corpus)
+        ballots = self._electorate(snapshot.corpus, queries)
+        return poll(ballots, queries.shape[0], counters, self._weights(), blank)

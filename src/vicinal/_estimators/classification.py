@@ -12,9 +12,9 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import column_or_1d
 
-from vicinal._estimators import voting
 from vicinal._estimators.base import Predictor
 from vicinal._estimators.conformal import PredictSetMixin
+from vicinal._estimators.counting import Plurality, pluralities
 from vicinal._estimators.explaining import ExplainMixin
 from vicinal._estimators.neighbors import (
     K_CONSTRAINT,
@@ -23,9 +23,9 @@ from vicinal._estimators.neighbors import (
     RadiusNeighborsMixin,
 )
 from vicinal._estimators.snapshot import Snapshot, columns_of
-from vicinal._estimators.targets import Labels, class_factors
+from vicinal._estimators.targets import Labels
 from vicinal._estimators.validation import check_targets
-from vicinal._estimators.voting import Ballot, Weights
+from vicinal._estimators.voting import TIE_TOLERANCE, Ballot, Weights
 from vicinal._search import Corpus
 
 _NO_VOTERS = -1
@@ -56,17 +56,8 @@ class Classifier(ClassifierMixin, ExplainMixin, Predictor):
         ndarray of shape (n_queries,) or (n_queries, n_outputs)
         """
         snapshot = self._fitted()
-
-        def count(ballot: Ballot, output: int) -> np.ndarray:
-            labels = snapshot.outputs[output]
-            ballot = self._class_weighed(ballot, snapshot, output)
-            return voting.winners(
-                ballot, labels.codes, len(labels.classes), self.tie_break, self.include_ties
-            )
-
-        winners = self._poll(snapshot, self._queries(X), count, _NO_VOTERS)
-        predictions = self._labels_for(snapshot, winners)
-        return np.column_stack(predictions) if snapshot.outputs_2d else predictions[0]
+        counters = [count.answers for count in self._counts(snapshot)]
+        return self._predictions(snapshot, self._poll(snapshot, X, counters, _NO_VOTERS))
 
     def predict_proba(self, X: Any) -> Any:
         """Return each class's share of the votes on each query.
@@ -82,7 +73,7 @@ class Classifier(ClassifierMixin, ExplainMixin, Predictor):
             The columns are in the order of `classes_`.
         """
         snapshot = self._fitted()
-        shares = self._probabilities(snapshot, self._queries(X))
+        shares = self._probabilities(snapshot, X)
         return shares if snapshot.outputs_2d else shares[0]
 
     def __sklearn_tags__(self) -> Tags:
@@ -90,22 +81,15 @@ class Classifier(ClassifierMixin, ExplainMixin, Predictor):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _probabilities(self, snapshot: Snapshot, queries: Any) -> list[np.ndarray]:
-        def count(ballot: Ballot, output: int) -> np.ndarray:
-            labels = snapshot.outputs[output]
-            ballot = self._class_weighed(ballot, snapshot, output)
-            return voting.probabilities(ballot, labels.codes, len(labels.classes))
+    def _counts(self, snapshot: Snapshot) -> list[Plurality]:
+        tolerance = TIE_TOLERANCE if self.include_ties else 0
+        return pluralities(snapshot.outputs, self.class_weight, self.tie_break, tolerance)
 
-        return self._poll(snapshot, queries, count, 0)
+    def _predictions(self, snapshot: Snapshot, answers: list[np.ndarray]) -> np.ndarray:
+        return snapshot.joined([snapshot.outputs[i].classes[won] for i, won in enumerate(answers)])
 
-    def _labels_for(self, snapshot: Snapshot, winners: list[np.ndarray]) -> list[np.ndarray]:
-        return [snapshot.outputs[output].classes[codes] for output, codes in enumerate(winners)]
-
-    def _class_weighed(self, ballot: Ballot, snapshot: Snapshot, output: int) -> Ballot:
-        if self.class_weight is None:
-            return ballot
-        factors = class_factors(self.class_weight, snapshot.outputs, output)
-        return ballot.scaled(factors[snapshot.outputs[output].codes[ballot.rows]])
+    def _probabilities(self, snapshot: Snapshot, X: Any) -> list[np.ndarray]:
+        return self._poll(snapshot, X, [count.probabilities for count in self._counts(snapshot)], 0)
 
     def _snapshot_of(self, corpus: Corpus, y: Any, classes: ArrayLike | None) -> Snapshot:
         y = check_targets(y, len(corpus), self)
@@ -120,9 +104,7 @@ class Classifier(ClassifierMixin, ExplainMixin, Predictor):
         return _knowing(super()._extended(snapshot, rows, y, classes), classes)
 
     def _attributes(self, snapshot: Snapshot) -> dict[str, Any]:
-        if self.class_weight is not None:
-            for output in range(len(snapshot.outputs)):
-                class_factors(self.class_weight, snapshot.outputs, output)  # refuses a bad one
+        self._counts(snapshot)  # refuses a bad class_weight
         classes = [labels.classes for labels in snapshot.outputs]
         return super()._attributes(snapshot) | {
             "classes_": classes if snapshot.outputs_2d else classes[0],
@@ -207,6 +189,19 @@ class KNeighborsClassifier(KNeighborsMixin, Classifier, PredictSetMixin):
         self.tie_break = tie_break
         self.include_ties = include_ties
 
+    def _predict_with_share(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the first output's predictions, and the share of the votes that each won."""
+        snapshot = self._fitted()
+        count = self._counts(snapshot)[0]
+
+        def won(ballot: Ballot) -> np.ndarray:
+            winners, ballot = count.answers(ballot), count.weighed(ballot)
+            backing = ballot.times(count.codes[ballot.rows] == winners.repeat(ballot.sizes))
+            return np.column_stack([winners, ballot.totals(backing) / ballot.turnout()])
+
+        winners, shares = self._poll(snapshot, X, [won], 0)[0].T
+        return snapshot.outputs[0].classes[winners.astype(np.intp)], shares
+
 
 class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
     """Classify each query by a vote of the training rows within a radius.
@@ -270,22 +265,21 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
     def _attributes(self, snapshot: Snapshot) -> dict[str, Any]:
         return super()._attributes(snapshot) | {"outlier_label_": self._outlier_labels(snapshot)}
 
-    def _labels_for(self, snapshot: Snapshot, winners: list[np.ndarray]) -> list[np.ndarray]:
-        predictions = super()._labels_for(snapshot, winners)
-        outliers = winners[0] == _NO_VOTERS
-        if outliers.any():
-            for output, label in enumerate(self._answer_for(outliers, snapshot)):
-                predictions[output] = np.where(outliers, label, predictions[output])
-                _warn_if_unknown(label, snapshot.outputs[output])
-        return predictions
+    def _predictions(self, snapshot: Snapshot, answers: list[np.ndarray]) -> np.ndarray:
+        outliers = answers[0] == _NO_VOTERS
+        if not outliers.any():
+            return super()._predictions(snapshot, answers)
+        found = zip(self._answer_for(outliers, snapshot), snapshot.outputs, answers, strict=True)
+        return snapshot.joined(
+            [np.where(outliers, label, labels.classes[won]) for label, labels, won in found]
+        )
 
-    def _probabilities(self, snapshot: Snapshot, queries: Any) -> list[np.ndarray]:
-        shares = super()._probabilities(snapshot, queries)
-        outliers = np.count_nonzero(shares[0], axis=1) == 0
+    def _probabilities(self, snapshot: Snapshot, X: Any) -> list[np.ndarray]:
+        shares = super()._probabilities(snapshot, X)
+        outliers = shares[0].sum(axis=1) == 0
         if outliers.any():
             for output, label in enumerate(self._answer_for(outliers, snapshot)):
                 shares[output][outliers] = snapshot.outputs[output].classes == label
-                _warn_if_unknown(label, snapshot.outputs[output])
         return shares
 
     def _answer_for(self, outliers: np.ndarray, snapshot: Snapshot) -> list[Any]:
@@ -295,6 +289,13 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
                 f"No neighbors found for test samples {np.flatnonzero(outliers)!r}. Use a larger "
                 "radius, or set outlier_label to the answer that such queries should get."
             )
+        for label, output in zip(labels, snapshot.outputs, strict=True):
+            if label not in output.classes:
+                warnings.warn(
+                    f"Outlier label {label} is not in training classes, so an outlier's "
+                    "probability is 0 for every class.",
+                    stacklevel=4,
+                )
         return labels
 
     def _outlier_labels(self, snapshot: Snapshot) -> list[Any] | None:
@@ -327,12 +328,3 @@ def _knowing(snapshot: Snapshot, classes: Any) -> Snapshot:
         raise ValueError(f"classes must hold a list for each of {len(snapshot.outputs)} outputs.")
     outputs = tuple(map(Labels.knowing, snapshot.outputs, announced))
     return Snapshot(snapshot.corpus, outputs, snapshot.outputs_2d)
-
-
-def _warn_if_unknown(label: Any, labels: Labels) -> None:
-    if label not in labels.classes:
-        warnings.warn(
-            f"Outlier label {label} is not in training classes, so an outlier's probability is 0 "
-            "for every class.",
-            stacklevel=4,
-        )

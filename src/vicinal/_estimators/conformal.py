@@ -6,18 +6,19 @@ coverage is approximate.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
 
-from vicinal._estimators import voting
+from vicinal._estimators import electorate
 from vicinal._estimators.base import NeighborsBase, Predictor
-from vicinal._estimators.electorate import count_queries
-from vicinal._estimators.ranking import Ranking, rankings, spans
+from vicinal._estimators.counting import Plurality
+from vicinal._estimators.electorate import Ballots, poll
+from vicinal._estimators.ranking import Ranking, spans
 from vicinal._estimators.snapshot import Snapshot
-from vicinal._estimators.targets import Labels
 from vicinal._estimators.voting import Ballot
 from vicinal._search import Corpus, thread_count
 
@@ -64,14 +65,15 @@ class UnusualnessMixin(NeighborsBase):
         array([0.  , 0.75, 1.  ])
         """
         snapshot = self._fitted()
-        corpus, queries, k = snapshot.corpus, self._queries(X), self._k()
+        corpus, k = snapshot.corpus, self._k()
+        queries = self._asked(X, corpus)
 
-        def remoteness(queries: Any, own_rows: np.ndarray | None = None) -> np.ndarray:
-            found = rankings(corpus, queries, k, False, thread_count(self.n_jobs), own_rows)
-            return np.concatenate([r.ballot.totals(r.ballot.distances) for r in found])
+        def remoteness(queries: Any) -> np.ndarray:
+            ballots = electorate.nearest(corpus, queries, k, thread_count(self.n_jobs))
+            return poll(ballots, queries.shape[0], [lambda b: b.totals(b.distances)])[0]
 
         usual = snapshot.cached(
-            ("remoteness", k), lambda: np.sort(remoteness(None, _calibration_rows(corpus, k)))
+            ("remoteness", k), lambda: np.sort(remoteness(_calibration_rows(corpus)))
         )
         return usual.searchsorted(remoteness(queries)) / len(usual)
 
@@ -79,32 +81,31 @@ class UnusualnessMixin(NeighborsBase):
 class _Calibrated(UnusualnessMixin, Predictor):
     """A k-nearest predictor that can measure its own errors on the training rows."""
 
-    include_ties: bool
+    _electorate: Callable[..., Ballots]
 
-    def _rankings(
-        self, corpus: Corpus, queries: Any, width: int, own_rows: np.ndarray | None = None
-    ) -> Iterator[Ranking]:
+    def _witnesses(self, corpus: Corpus, queries: Any, width: int) -> Ballots:
         """Search for `width` neighbours if there are so many, and always for k."""
         most = 0 if _is_graph(corpus) else len(corpus) - 1
-        width = max(self._k(), min(width, most))
-        threads = thread_count(self.n_jobs)
-        return rankings(corpus, queries, width, self.include_ties, threads, own_rows)
+        return self._electorate(corpus, queries, max(self._k(), min(width, most)))
+
+    def _voters_among(self, witnesses: Ballot) -> Ballot:
+        """Return the ballot that `predict` counts."""
+        return Ranking(witnesses, self.include_ties).at(self._k()).weighed(self._weights())
 
     def _calibration(self, snapshot: Snapshot, key: Any, measure: Callable[[np.ndarray], T]) -> T:
         """Return `measure` of the calibration rows, worked out once for each way of voting."""
         k, weights = self._k(), self._weights()
         key = (key, k, self.include_ties, repr(weights))
         # A function's repr is its address, which stays its own only while it is kept alive.
-        return snapshot.cached(
-            key, lambda: (measure(_calibration_rows(snapshot.corpus, k)), weights)
-        )[0]
+        return snapshot.cached(key, lambda: (measure(_calibration_rows(snapshot.corpus)), weights))[
+            0
+        ]
 
 
 class PredictSetMixin(_Calibrated):
     """Gives a k-nearest classifier `predict_set`."""
 
     class_weight: Any
-    tie_break: str
 
     def predict_set(self, X: Any, confidence: float = 0.9) -> Any:
         """Return, for each query, a set of classes that is likely to hold the true one.
@@ -138,63 +139,53 @@ class PredictSetMixin(_Calibrated):
         """
         snapshot = self._fitted()
         _check_confidence(confidence)
-        queries = self._queries(X)
-        outputs = range(len(snapshot.outputs))
+        queries, counts = self._asked(X, snapshot.corpus), self._counts(snapshot)
         for width in (self._k(), self._k() + _RUNNERS_UP):
             bars = [_quantile(d, confidence) for d in self._doubts_of_truth(snapshot, width)]
             if max(bars) < 1:
                 break  # only classes with a vote can pass, so the voters are enough to search for
-
-        n_queries = count_queries(snapshot.corpus, queries)
-        sets = [
-            np.full((n_queries, len(snapshot.outputs[o].classes)), bars[o] >= 1) for o in outputs
-        ]
-        for ranking in self._rankings(snapshot.corpus, queries, width):
-            for output, labels in enumerate(snapshot.outputs):
-                ballot = self._votes(ranking, snapshot, output)
-                likely = self._doubts(ranking, ballot, labels) <= bars[output]
-                rows, owners = ranking.ballot.rows[likely], ranking.ballot.owners[likely]
-                sets[output][ranking.places[owners], labels.codes[rows]] = True
-                best = voting.winners(
-                    ballot, labels.codes, len(labels.classes), self.tie_break, self.include_ties
-                )
-                sets[output][ranking.places, best] = True
+        counters = [partial(self._sets, *pair) for pair in zip(counts, bars, strict=True)]
+        sets = poll(self._witnesses(snapshot.corpus, queries, width), queries.shape[0], counters)
         return sets if snapshot.outputs_2d else sets[0]
 
-    def _votes(self, ranking: Ranking, snapshot: Snapshot, output: int) -> Ballot:
-        return self._class_weighed(ranking.at(self._k()).weighed(self._weights()), snapshot, output)
-
-    @staticmethod
-    def _doubts(ranking: Ranking, ballot: Ballot, labels: Labels) -> np.ndarray:
-        """Score the case against each neighbour's class; a class's doubt is the least of these.
-
-        It is 1 less the class's share of the votes, less a little for being nearly as close as
-        the nearest neighbour. So a class with no neighbour has a doubt of 1.
-        """
-        starts, owners, distances, rows, _ = ranking.ballot
-        with np.errstate(invalid="ignore"):
-            closeness = np.nan_to_num(distances[starts][owners] / distances, nan=1.0)
-        votes = np.zeros(len(rows))  # the runners-up have none
-        votes[spans(starts, ballot.sizes)[2]] = ballot.shares()
-        everyone = ranking.ballot._replace(votes=votes)
-        shares = voting.supports(everyone, labels.codes, len(labels.classes))
-        return (1 - shares - _CLOSENESS * (1 + closeness)).round(12)  # so that equal shares tie
+    def _sets(self, count: Plurality, bar: float, witnesses: Ballot) -> np.ndarray:
+        """Mark each query's predicted class, and those whose doubt is within `bar`."""
+        voters = self._voters_among(witnesses)
+        sets = np.full((len(voters.sizes), count.n_classes), bar >= 1)
+        likely = np.flatnonzero(_doubts(witnesses, voters, count) <= bar)
+        sets[witnesses.owners[likely], count.codes[witnesses.rows[likely]]] = True
+        sets[np.arange(len(sets)), count.answers(voters)] = True
+        return sets
 
     def _doubts_of_truth(self, snapshot: Snapshot, width: int) -> np.ndarray:
         """Return the doubts of the calibration rows' own classes: outputs x rows, ascending."""
 
         def measure(own_rows: np.ndarray) -> np.ndarray:
             least = np.empty((len(snapshot.outputs), len(own_rows)))
-            for ranking in self._rankings(snapshot.corpus, None, width, own_rows):
-                starts, owners, _, rows, _ = ranking.ballot
-                for output, labels in enumerate(snapshot.outputs):
-                    doubts = self._doubts(ranking, self._votes(ranking, snapshot, output), labels)
-                    wrong = labels.codes[rows] != labels.codes[own_rows[ranking.places]][owners]
-                    doubts[wrong] = 1
-                    least[output, ranking.places] = np.minimum.reduceat(doubts, starts)
+            for places, witnesses in self._witnesses(snapshot.corpus, own_rows, width):
+                voters = self._voters_among(witnesses)
+                for output, count in enumerate(self._counts(snapshot)):
+                    truth = count.codes[own_rows[places]].repeat(witnesses.sizes)
+                    doubts = _doubts(witnesses, voters, count)
+                    doubts[count.codes[witnesses.rows] != truth] = 1
+                    least[output, places] = np.minimum.reduceat(doubts, witnesses.starts)
             return np.sort(least)
 
         return self._calibration(snapshot, ("doubts", width, repr(self.class_weight)), measure)
+
+
+def _doubts(witnesses: Ballot, voters: Ballot, count: Plurality) -> np.ndarray:
+    """Score the case against each neighbour's class; a class's doubt is the least of these.
+
+    It is 1 less the class's share of the votes, less a little for being nearly as close as the
+    nearest neighbour. So a class with no neighbour has a doubt of 1.
+    """
+    blocs = voting = count.blocs(witnesses)
+    if len(voters.rows) < len(witnesses.rows):
+        voting = blocs[spans(witnesses.starts, voters.sizes)[1]]
+    shares = np.bincount(voting, count.weighed(voters).shares(), blocs.max() + 1)[blocs]
+    doubts = 1 - shares - _CLOSENESS * (1 + witnesses.closeness())
+    return doubts.round(12)  # so that equal shares tie
 
 
 class PredictIntervalMixin(_Calibrated):
@@ -228,12 +219,16 @@ class PredictIntervalMixin(_Calibrated):
         >>> model.predict_interval([[20]]).round(1)
         array([[ 8.6, 11. ]])
         """
+        return self._predict_with_interval(X, confidence)[1]
+
+    def _predict_with_interval(self, X: Any, confidence: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return what `predict` and `predict_interval` do, from one search."""
         snapshot = self._fitted()
         _check_confidence(confidence)
-        queries = self._queries(X)
+        queries = self._asked(X, snapshot.corpus)
 
         def measure(own_rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            means, spreads = self._means_and_spreads(snapshot, None, own_rows)
+            means, spreads = self._means_and_spreads(snapshot, own_rows)
             errors = abs(means - [output.values[own_rows] for output in snapshot.outputs])
             floors = _LEAST_SPREAD * errors.mean(axis=1, keepdims=True) + np.finfo(float).tiny
             return np.sort(errors / (spreads + floors)), floors
@@ -241,22 +236,18 @@ class PredictIntervalMixin(_Calibrated):
         ratios, floors = self._calibration(snapshot, "errors", measure)
         means, spreads = self._means_and_spreads(snapshot, queries)
         margins = (spreads + floors) * [[_quantile(r, confidence)] for r in ratios]
-        intervals = np.stack([(means - margins).T, (means + margins).T], axis=-1)
-        return intervals if snapshot.outputs_2d else intervals[:, 0]
+        intervals = np.stack([means - margins, means + margins], axis=-1)
+        return snapshot.joined(list(means)), snapshot.joined(list(intervals))
 
-    def _means_and_spreads(
-        self, snapshot: Snapshot, queries: Any, own_rows: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _means_and_spreads(self, snapshot: Snapshot, queries: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the predictions and their mean gap from the neighbours, as outputs x queries."""
-        n_queries = count_queries(snapshot.corpus, queries) if own_rows is None else len(own_rows)
-        means, spreads = np.empty((2, len(snapshot.outputs), n_queries))
-        for ranking in self._rankings(snapshot.corpus, queries, _FEWEST_WITNESSES, own_rows):
-            ballot, witnesses = ranking.at(self._k()).weighed(self._weights()), ranking.ballot
-            for output, targets in enumerate(snapshot.outputs):
-                mean = voting.mean(ballot, targets.values)
-                gaps = abs(targets.values[witnesses.rows] - mean[witnesses.owners])
-                means[output, ranking.places] = mean
-                spreads[output, ranking.places] = witnesses.totals(gaps) / witnesses.sizes
+        means, spreads = np.empty((2, len(snapshot.outputs), queries.shape[0]))
+        for places, witnesses in self._witnesses(snapshot.corpus, queries, _FEWEST_WITNESSES):
+            voters = self._voters_among(witnesses)
+            for output, count in enumerate(self._counts(snapshot)):
+                means[output, places] = mean = count.answers(voters)
+                gaps = abs(count.values[witnesses.rows] - mean.repeat(witnesses.sizes))
+                spreads[output, places] = witnesses.totals(gaps) / witnesses.sizes
         return means, spreads
 
 
@@ -267,13 +258,8 @@ def _check_confidence(confidence: Any) -> None:
         )
 
 
-def _calibration_rows(corpus: Corpus, k: int) -> np.ndarray:
+def _calibration_rows(corpus: Corpus) -> np.ndarray:
     """Choose by the number of rows alone, so that an updated model matches a fresh fit."""
-    if len(corpus) <= k:
-        raise ValueError(
-            f"Calibration leaves each training row out in turn, so n_neighbors={k} needs at least "
-            f"{k + 1} rows, but the model has {len(corpus)}. Fit more rows, or lower n_neighbors."
-        )
     size = min(len(corpus), CALIBRATION_ROWS)
     return np.sort(np.random.default_rng(0).choice(len(corpus), size, replace=False))
 

@@ -1,72 +1,157 @@
 """Who votes on each query, found a batch at a time so that memory stays bounded.
 
-Each function gives `(places, ballot)` pairs, where `places` picks out the ballot's queries from
-among all of them. A query that has no voters is on no ballot. `queries=None` means each training
-row, without itself.
+Each search gives `(places, ballot)` pairs, where `places` picks out the ballot's queries from among
+all of them. A query that has no voters is on no ballot. The queries are a 2-D array of points, or a
+1-D array of the numbers of training rows, none of which votes on itself.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from vicinal._estimators.voting import TIE_TOLERANCE, Ballot
-from vicinal._search import Corpus, Within
+from vicinal._estimators.voting import TIE_TOLERANCE, Ballot, Weights
+from vicinal._search import Corpus, Nearest, Within
 from vicinal._search.results import offsets_of, without_self_within
 
-Ballots = Iterable[tuple[slice | np.ndarray, Ballot]]
+Places = slice | np.ndarray
+Ballots = Iterable[tuple[Places, Ballot]]
+Counter = Callable[[Ballot], np.ndarray]  # gives an answer for each query
 
-EVERY_QUERY = slice(None)
-VOTES_PER_BALLOT = 1 << 20  # exceeded by one query's votes at most
-
-
-def count_queries(corpus: Corpus, queries: Any) -> int:
-    return len(corpus) if queries is None else queries.shape[0]
+# Engines like many queries at once, and votes are best counted while they fit the processor's
+# cache. One query's votes are never split, and so may exceed either.
+VOTES_PER_SEARCH = 1 << 21
+VOTES_PER_BALLOT = 1 << 16
+# One query in this many is searched first, to see how many voters the others will have.
+PILOT_STEP = 31
 
 
 def nearest(corpus: Corpus, queries: Any, k: int, threads: int) -> Ballots:
     """The `k` nearest rows vote."""
-    return [(EVERY_QUERY, Ballot.of_nearest(corpus.nearest(queries, k, threads)))]
+    if queries.ndim == 2 and queries.shape[0] * k <= VOTES_PER_BALLOT:
+        return [(slice(None), Ballot.of_nearest(corpus.nearest(queries, k, threads)))]
+    return _nearest_in_batches(corpus, queries, k, threads)
+
+
+def _nearest_in_batches(corpus: Corpus, queries: Any, k: int, threads: int) -> Ballots:
+    for batch in _runs(queries.shape[0], VOTES_PER_SEARCH // k):
+        distances, rows = _nearest(corpus, queries[batch], k, threads)
+        for some in _runs(len(rows), VOTES_PER_BALLOT // k):
+            places = slice(batch.start + some.start, batch.start + some.stop)
+            yield places, Ballot.of_nearest(Nearest(distances[some], rows[some]))
 
 
 def nearest_with_ties(corpus: Corpus, queries: Any, k: int, threads: int) -> Ballots:
     """The `k` nearest rows vote, and so does every row as near as the last of them."""
-    # A somewhat wider search sees the end of most ties. A precomputed graph may hold only k.
-    spare = 0 if corpus.metric.name == "precomputed" else k + 10
-    width = max(k, min(k + spare, len(corpus) - (queries is None)))
-    distances, rows = corpus.nearest(queries, width, threads)
-    radii = distances[:, k - 1] * (1 + TIE_TOLERANCE)
-    voting = distances <= radii[:, None]
-    unfinished = np.flatnonzero(voting[:, -1])
-    voting[unfinished] = False
-    offsets = offsets_of(voting.sum(axis=1))
-    yield _ballot(np.arange(len(radii)), Within(offsets, distances[voting], rows[voting]))
-    if len(unfinished):
-        yield from _within(corpus, queries, unfinished, radii[unfinished], threads)
+    width = _width_for_ties(corpus, queries, k, threads)
+    for batch in _runs(queries.shape[0], VOTES_PER_SEARCH // width):
+        asked, places = queries[batch], np.arange(batch.start, batch.stop)
+        distances, rows = _nearest(corpus, asked, width, threads)
+        radii, voting = _ties(distances, k)
+        unfinished = np.flatnonzero(voting[:, -1])
+        voting[unfinished] = False
+        if len(unfinished) < len(rows):
+            offsets = offsets_of(np.count_nonzero(voting, axis=1))
+            yield from _ballots(places, Within(offsets, distances[voting], rows[voting]))
+        if len(unfinished):
+            for among, ballot in within(corpus, asked[unfinished], radii[unfinished], threads):
+                yield places[unfinished[among]], ballot
 
 
 def within(corpus: Corpus, queries: Any, radius: Any, threads: int) -> Ballots:
     """The rows within `radius` vote."""
-    places = np.arange(count_queries(corpus, queries))
-    return _within(corpus, queries, places, np.broadcast_to(radius, places.shape), threads)
-
-
-def _within(
-    corpus: Corpus, queries: Any, places: np.ndarray, radii: np.ndarray, threads: int
-) -> Ballots:
-    """Search around the queries at `places`, after counting to see how many fit on a ballot."""
-    points = corpus.take(places) if queries is None else queries[places]
-    edges = [0, len(places)]
-    if len(places) > 1 and len(places) * len(corpus) > VOTES_PER_BALLOT:
-        batches = corpus.count(points, radii, threads).cumsum() // VOTES_PER_BALLOT
-        edges[1:1] = np.flatnonzero(np.diff(batches)) + 1
+    n_queries = queries.shape[0]
+    radii, edges = np.full(n_queries, radius), [0, n_queries]
+    if n_queries > 1 and n_queries * len(corpus) > VOTES_PER_SEARCH:
+        pilot = slice(None, None, PILOT_STEP)
+        counts = corpus.count(_points(corpus, queries[pilot]), radii[pilot], threads)
+        edges = _edges(counts.repeat(PILOT_STEP)[:n_queries], VOTES_PER_SEARCH)
     for start, stop in pairwise(edges):
-        found = corpus.within(points[start:stop], radii[start:stop], threads)
-        if queries is None:
-            found = without_self_within(found, places[start:stop])
-        yield _ballot(places[start:stop], found)
+        asked = queries[start:stop]
+        found = corpus.within(_points(corpus, asked), radii[start:stop], threads)
+        if asked.ndim == 1:
+            found = without_self_within(found, asked)
+        yield from _ballots(np.arange(start, stop), found)
 
 
-def _ballot(places: np.ndarray, found: Within) -> tuple[np.ndarray, Ballot]:
-    return places[np.diff(found.offsets) > 0], Ballot.of_within(found)
+def poll(
+    ballots: Ballots,
+    n_queries: int,
+    counters: Sequence[Counter],
+    weights: Weights = None,
+    blank: float = 0,
+) -> list[np.ndarray]:
+    """Return what each counter makes of the weighed ballots. A query on none gets `blank`."""
+    results: list[np.ndarray] = []
+    for places, ballot in ballots:
+        ballot = ballot.weighed(weights)
+        parts = [counter(ballot) for counter in counters]
+        if len(ballot.sizes) == n_queries:
+            return parts
+        results = results or [np.full((n_queries, *p.shape[1:]), blank, p.dtype) for p in parts]
+        for result, part in zip(results, parts, strict=True):
+            result[places] = part
+    return results
+
+
+def _nearest(corpus: Corpus, queries: Any, k: int, threads: int) -> Nearest:
+    if queries.ndim == 2:
+        return corpus.nearest(queries, k, threads)
+    if k >= len(corpus):
+        raise ValueError(
+            f"This leaves each training row out in turn, so n_neighbors={k} needs at least "
+            f"{k + 1} rows, but the model has {len(corpus)}. Fit more rows, or lower n_neighbors."
+        )
+    distances, rows = corpus.nearest(_points(corpus, queries), k + 1, threads)
+    others = rows != queries[:, None]
+    others[others.all(axis=1), -1] = False
+    return Nearest(distances[others].reshape(-1, k), rows[others].reshape(-1, k))
+
+
+def _points(corpus: Corpus, queries: Any) -> Any:
+    if queries.ndim == 2:
+        return queries
+    if (np.diff(queries) == 1).all():
+        return corpus.rows[queries[0] : queries[-1] + 1]  # no copy, which a memory map needs
+    return corpus.take(queries)
+
+
+def _width_for_ties(corpus: Corpus, queries: Any, k: int, threads: int) -> int:
+    """Return how many neighbours to search for, so as to see the end of most queries' ties."""
+    if corpus.metric.name == "precomputed":
+        return k  # a graph may hold no more
+    width = max(k, min(2 * k + 10, len(corpus) - 1))
+    if queries.shape[0] < PILOT_STEP**2:
+        return width
+    _, voting = _ties(_nearest(corpus, queries[::PILOT_STEP], width, threads).distances, k)
+    return min(width, int(np.quantile(voting.sum(axis=1), 0.97)) + 1)
+
+
+def _ties(distances: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return how far each query's tie with its k-th neighbour reaches, and who is that near."""
+    radii = distances[:, k - 1] * (1 + TIE_TOLERANCE)
+    return radii, distances <= radii[:, None]
+
+
+def _ballots(places: np.ndarray, found: Within) -> Ballots:
+    """Cut what was found into ballots. If nothing was, there is one, which is empty."""
+    offsets, distances, rows = found
+    sizes = offsets[1:] - offsets[:-1]
+    places, sizes = places[sizes > 0], sizes[sizes > 0]
+    done = 0
+    for start, stop in pairwise(_edges(sizes, VOTES_PER_BALLOT)):
+        votes = slice(done, done + sizes[start:stop].sum())
+        yield places[start:stop], Ballot.of(sizes[start:stop], distances[votes], rows[votes])
+        done = votes.stop
+
+
+def _edges(sizes: np.ndarray, most: int) -> list[int]:
+    """Return where to cut queries of these `sizes`, into runs of about `most` votes."""
+    runs = sizes.cumsum() // most
+    return [0, *((runs[1:] != runs[:-1]).nonzero()[0] + 1).tolist(), len(sizes)]
+
+
+def _runs(count: int, length: int) -> Iterator[slice]:
+    length = max(1, length)
+    return (slice(start, min(start + length, count)) for start in range(0, count, length))

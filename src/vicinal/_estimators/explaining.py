@@ -6,7 +6,6 @@ import numpy as np
 from scipy.sparse import issparse
 
 from vicinal._estimators.base import Predictor
-from vicinal._estimators.electorate import count_queries
 from vicinal._estimators.snapshot import Snapshot
 from vicinal._estimators.voting import Ballot
 from vicinal._metrics.shares import distance_shares, splits_by_column
@@ -59,19 +58,19 @@ class ExplainMixin(Predictor):
         import pandas as pd
 
         snapshot = self._fitted()
-        corpus, queries = snapshot.corpus, self._queries(X)
+        corpus, queries = snapshot.corpus, self._asked(X, snapshot.corpus)
         n_shares = corpus.n_columns if shares and splits_by_column(corpus.metric) else 0
         voters = self._voters(snapshot, queries, n_shares)
         if not n_shares:
             return pd.DataFrame(voters, copy=False)
         names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(n_shares)])
-        table = _shares(corpus, corpus.rows if queries is None else queries, voters)
+        table = _shares(corpus, corpus.rows if X is None else queries, voters)
         split = pd.DataFrame(table, columns=[f"share_{name}" for name in names], copy=False)
         return pd.concat([pd.DataFrame(voters, copy=False), split], axis=1)
 
     def _voters(self, snapshot: Snapshot, queries: Any, n_shares: int) -> dict[str, np.ndarray]:
         """Return the columns before the shares, in order of query."""
-        numbers = np.arange(count_queries(snapshot.corpus, queries))
+        numbers = np.arange(queries.shape[0])
         n_columns = 3 + 2 * len(snapshot.outputs) + n_shares
         if hasattr(self, "_k"):
             _check_size(len(numbers) * min(self._k(), len(snapshot.corpus)), n_columns)
@@ -81,19 +80,20 @@ class ExplainMixin(Predictor):
             n_voters += len(ballot.rows)
             _check_size(n_voters, n_columns)
             parts.append(part)
-        if len(parts) == 1:
-            return parts[0]
-        order = np.concatenate([part["query"] for part in parts]).argsort(kind="stable")
-        return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+        voters = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        if not self.include_ties:
+            return voters
+        order = voters["query"].argsort(kind="stable")  # those with long ties come late
+        return {name: column[order] for name, column in voters.items()}
 
     def _describe(
         self, snapshot: Snapshot, places: np.ndarray, ballot: Ballot
     ) -> dict[str, np.ndarray]:
         labels, votes = {}, {}
-        for output, targets in enumerate(snapshot.outputs):
+        for output, count in enumerate(self._counts(snapshot)):
             suffix = f"_{output}" if snapshot.outputs_2d else ""
-            labels[f"label{suffix}"] = targets.take(ballot.rows)
-            votes[f"vote{suffix}"] = self._class_weighed(ballot, snapshot, output).shares()
+            labels[f"label{suffix}"] = snapshot.outputs[output].take(ballot.rows)
+            votes[f"vote{suffix}"] = count.weighed(ballot).shares()
         voters = {"query": places[ballot.owners], "neighbor": ballot.rows}
         return voters | labels | {"distance": ballot.distances} | votes
 

@@ -1,7 +1,7 @@
 """Score every k and weighting on some held-out rows, from one search around them."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -9,18 +9,16 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import Tags
 
-from vicinal._estimators import sweep, voting
-from vicinal._estimators.ranking import Ranking, excerpt, rankings
+from vicinal._estimators.counting import WEIGHTS_FREE_OF_K
+from vicinal._estimators.electorate import Places
+from vicinal._estimators.ranking import Ranking
 from vicinal._estimators.voting import Ballot, Weights
-from vicinal._search import thread_count
 
 Scorer = Callable[[Any, Any, np.ndarray], float]
 
 # A search is kept if it has no more votes than this, or than twice k a query. Only where hordes
 # of rows tie is it larger, and then it is made again for each use instead.
 _MOST_KEPT_VOTES = 1 << 23
-# Votes are counted on so few queries at a time that the work stays in the processor's cache.
-_VOTES_PER_COUNT = 1 << 18
 
 
 class Fold:
@@ -35,7 +33,8 @@ class Fold:
         self.ks = ks
         self.leave_one_out = leave_one_out
         self._snapshot = model._fitted()
-        self._kept: list[Ranking] | None = None
+        self._counts = model._counts(self._snapshot)
+        self._kept: list[tuple[Places, Ranking]] | None = None
 
     def scores(self, weights: Weights, scorer: Scorer, y: np.ndarray) -> list[float]:
         """Return the score against the true targets `y` at each k."""
@@ -45,79 +44,63 @@ class Fold:
 
     def probabilities(self, k: int, weights: Weights) -> list[np.ndarray]:
         """Return each output's `predict_proba`."""
-        outputs = self._snapshot.outputs
-        tables = [np.empty((self.rows.shape[0], len(labels.classes))) for labels in outputs]
-        for ranking in self._rankings():
-            for output, (codes, n_classes) in enumerate((o.codes, len(o.classes)) for o in outputs):
-                ballot = self._weighed(ranking.at(k), ranking.places, weights, output)
-                tables[output][ranking.places] = voting.probabilities(ballot, codes, n_classes)
+        tables = [np.empty((self.rows.shape[0], count.n_classes)) for count in self._counts]
+        for places, ranking in self._rankings():
+            for output, table in enumerate(tables):
+                count, ballot = self._to_count(output, places, ranking.at(k).weighed(weights))
+                table[places] = count.probabilities(ballot)
         return tables
 
     def _sweeps(self, weights: Weights) -> np.ndarray:
         """Return the means or the winners' codes, as outputs x ks x rows."""
-        shape = len(self._snapshot.outputs), len(self.ks), self.rows.shape[0]
+        shape = len(self._counts), len(self.ks), self.rows.shape[0]
         answers = np.empty(shape, np.int32 if is_classifier(self.model) else np.float64)
-        for ranking in self._rankings():
-            for output in range(shape[0]):
-                answers[output][:, ranking.places] = list(self._sweep(ranking, weights, output))
+        for places, ranking in self._rankings():
+            for output, by_k in enumerate(answers):
+                found = self._sweep(output, places, ranking, weights)
+                for answers_at_k, part in zip(by_k, found, strict=True):
+                    answers_at_k[places] = part
         return answers
 
-    def _sweep(self, ranking: Ranking, weights: Weights, output: int) -> Iterable[np.ndarray]:
-        targets = self._snapshot.outputs[output]
-        rule: tuple[Any, ...]
-        count: Callable[..., np.ndarray]
-        run: Callable[..., Iterator[np.ndarray]]
-        if is_classifier(self.model):
-            count, run = voting.winners, sweep.winners
-            rule = (
-                targets.codes,
-                len(targets.classes),
-                self.model.tie_break,
-                self.model.include_ties,
-            )
-        else:
-            count, run, rule = voting.mean, sweep.means, (targets.values,)
-        weigh = partial(self._weighed, places=ranking.places, weights=weights, output=output)
-        if weights in sweep.WEIGHTS_FREE_OF_K:
-            return run(weigh(ranking.ballot), map(ranking.sizes, self.ks), *rule)
-        return (count(weigh(ranking.at(k)), *rule) for k in self.ks)
+    def _sweep(
+        self, output: int, places: Places, ranking: Ranking, weights: Weights
+    ) -> Iterator[np.ndarray]:
+        if weights in WEIGHTS_FREE_OF_K:
+            count, ballot = self._to_count(output, places, ranking.ballot.weighed(weights))
+            yield from count.sweep(ballot, map(ranking.sizes, self.ks))
+            return
+        for k in self.ks:
+            count, ballot = self._to_count(output, places, ranking.at(k).weighed(weights))
+            yield count.answers(ballot)
 
-    def _weighed(self, ballot: Ballot, places: np.ndarray, weights: Weights, output: int) -> Ballot:
-        ballot = ballot.weighed(weights)
+    def _to_count(self, output: int, places: Places, ballot: Ballot) -> tuple[Any, Ballot]:
+        """Return an output's count, and the ballot to give it."""
+        count = self._counts[output]
         if not (self.leave_one_out and getattr(self.model, "class_weight", None) == "balanced"):
-            return self.model._class_weighed(ballot, self._snapshot, output)
+            return count, ballot
         # The row left out is missing from the class sizes too, as it would be after a refit.
         labels = self._snapshot.outputs[output]
-        own, theirs = labels.codes[places][ballot.owners], labels.codes[ballot.rows]
+        own, theirs = labels.codes[places].repeat(ballot.sizes), labels.codes[ballot.rows]
         n_classes = len(labels.classes) - (labels.counts[own] == 1)
         sizes = labels.counts[theirs] - (theirs == own)
-        return ballot.scaled((len(labels.codes) - 1) / (n_classes * sizes))
+        factors = (len(labels.codes) - 1) / (n_classes * sizes)
+        return count._replace(factors=None), ballot.scaled(factors)
 
-    def _rankings(self) -> Iterator[Ranking]:
+    def _rankings(self) -> Iterator[tuple[Places, Ranking]]:
         if self._kept is not None:
             yield from self._kept
             return
-        room = max(_MOST_KEPT_VOTES, 2 * self.ks[-1] * self.rows.shape[0])
-        kept = []
-        for ranking in self._search():
-            room -= len(ranking.ballot.rows)
+        model, corpus, k = self.model, self._snapshot.corpus, self.ks[-1]
+        queries = np.arange(len(corpus)) if self.leave_one_out else self.rows
+        room, kept = max(_MOST_KEPT_VOTES, 2 * k * queries.shape[0]), []
+        for places, ballot in model._electorate(corpus, queries, k):
+            ranked = places, Ranking(ballot, model.include_ties)
+            room -= len(ballot.rows)
             if room >= 0:
-                kept.append(ranking)
-            yield ranking
+                kept.append(ranked)
+            yield ranked
         if room >= 0:
             self._kept = kept
-
-    def _search(self) -> Iterator[Ranking]:
-        model, snapshot, k = self.model, self._snapshot, self.ks[-1]
-        n_classes = max(len(getattr(output, "classes", ())) for output in snapshot.outputs)
-        step = max(1, _VOTES_PER_COUNT // max(k, n_classes // 16))
-        queries, threads = None if self.leave_one_out else self.rows, thread_count(model.n_jobs)
-        for whole in rankings(snapshot.corpus, queries, k, model.include_ties, threads):
-            starts, sizes = whole.ballot.starts, whole.ballot.sizes
-            for first in range(0, len(starts), step):
-                some = slice(first, first + step)
-                ballot = excerpt(whole.ballot, starts[some], sizes[some])
-                yield Ranking(whole.places[some], ballot, model.include_ties)
 
 
 class _Trial:
@@ -142,11 +125,8 @@ class _Trial:
     def predict(self, X: Any) -> np.ndarray:
         if not self._is_fold(X):
             return self._model.predict(X)
-        snapshot = self._model._fitted()
-        answers = list(self._sweeps()[:, self._fold.ks.index(self._model.n_neighbors)])
-        if is_classifier(self._model):
-            answers = self._model._labels_for(snapshot, answers)
-        return np.column_stack(answers) if snapshot.outputs_2d else answers[0]
+        answers = self._sweeps()[:, self._fold.ks.index(self._model.n_neighbors)]
+        return self._model._predictions(self._model._fitted(), list(answers))
 
     @property
     def predict_proba(self) -> Callable[[Any], Any]:

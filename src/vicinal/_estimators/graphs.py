@@ -1,14 +1,14 @@
 """Graphs of neighbours: as functions of some rows, and as the steps of a pipeline."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import StrOptions
 
 from vicinal._estimators.adjacency import adjacency, check_mode
-from vicinal._estimators.base import NeighborsBase
+from vicinal._estimators.base import NeighborsBase, Unsupervised
 from vicinal._estimators.neighbors import (
     K_CONSTRAINT,
     RADIUS_CONSTRAINT,
@@ -120,12 +120,18 @@ def _corpus_of(X: Any, **metric: Any) -> Corpus:
     if isinstance(X, NeighborsBase):
         for name, asked in metric.items():
             fitted = getattr(X, name)
-            if asked is not fitted and asked != fitted:
+            if not _same(asked, fitted):
                 raise ValueError(
                     f"The graph was asked for with {name}={asked!r}, but the estimator has "
                     f"{name}={fitted!r}. Pass the estimator's, or pass its rows."
                 )
     return NearestNeighbors(**metric).fit(X)._fitted().corpus
+
+
+def _same(one: Any, other: Any) -> bool:
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
+    return np.array_equal(one, other)
 
 
 def _self_first(found: Nearest) -> Nearest:
@@ -144,7 +150,7 @@ def _with_loops(found: Within) -> Within:
     return Within(found.offsets + own, distances, rows)
 
 
-class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NeighborsBase):
+class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Unsupervised):
     """A step whose output has a column for each training row."""
 
     mode: str
@@ -153,20 +159,6 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neigh
         **NeighborsBase._parameter_constraints,
         "mode": [StrOptions({"distance", "connectivity"})],
     }
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Keep a copy of the rows that the edges lead to.
-
-        Parameters
-        ----------
-        X, y
-            As for `NearestNeighbors.fit`.
-
-        Returns
-        -------
-        self
-        """
-        return self._fit(X)
 
     @property
     def _n_features_out(self) -> int:

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from itertools import pairwise
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from vicinal._estimators import electorate
 from vicinal._estimators.adjacency import adjacency, check_mode
-from vicinal._estimators.base import NeighborsBase, Updatable
+from vicinal._estimators.base import NeighborsBase, Unsupervised, Updatable
 from vicinal._estimators.conformal import UnusualnessMixin
 from vicinal._estimators.validation import check_k
 from vicinal._search import Corpus, Nearest, Within, thread_count
@@ -75,9 +75,9 @@ class KNeighborsMixin(NeighborsBase):
     def _nearest(self, corpus: Corpus, queries: Any, n_neighbors: int | None = None) -> Nearest:
         return corpus.nearest(queries, self._k(n_neighbors), thread_count(self.n_jobs))
 
-    def _electorate(self, corpus: Corpus, queries: Any) -> electorate.Ballots:
+    def _electorate(self, corpus: Corpus, queries: Any, k: int | None = None) -> electorate.Ballots:
         find = electorate.nearest_with_ties if self.include_ties else electorate.nearest
-        return find(corpus, queries, self._k(), thread_count(self.n_jobs))
+        return find(corpus, queries, self._k(k), thread_count(self.n_jobs))
 
 
 class RadiusNeighborsMixin(NeighborsBase):
@@ -156,7 +156,9 @@ class RadiusNeighborsMixin(NeighborsBase):
         return electorate.within(corpus, queries, self._radius(), thread_count(self.n_jobs))
 
 
-class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, UnusualnessMixin, Updatable):
+class NearestNeighbors(
+    KNeighborsMixin, RadiusNeighborsMixin, UnusualnessMixin, Unsupervised, Updatable
+):
     """Exact searches for the nearest rows, or for those within a radius.
 
     Parameters
@@ -226,22 +228,6 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, UnusualnessMixin, 
         self.p = p
         self.metric_params = metric_params
         self.n_jobs = n_jobs
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Keep a copy of the rows to search.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_rows, n_features)
-            The rows; with ``metric="precomputed"``, the distances between them. A tree or a
-            fitted estimator lends its rows and its metric.
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
-        return self._fit(X)
 
 
 def ragged(items: np.ndarray, offsets: np.ndarray) -> np.ndarray:

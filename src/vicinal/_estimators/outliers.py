@@ -3,14 +3,14 @@
 import warnings
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 
-from vicinal._estimators.base import NeighborsBase
+from vicinal._estimators.base import NeighborsBase, Unsupervised
 from vicinal._estimators.neighbors import K_CONSTRAINT, KNeighborsMixin
 from vicinal._estimators.snapshot import Snapshot
 from vicinal._search import Corpus, Nearest, thread_count
@@ -93,7 +93,7 @@ _FOR_NEW_ROWS = (
 )
 
 
-class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
+class LocalOutlierFactor(OutlierMixin, KNeighborsMixin, Unsupervised):
     """Find the rows that lie in sparser surroundings than their neighbours do.
 
     A row's factor is its neighbours' mean density over its own: about 1 inside a cluster, and
@@ -163,20 +163,6 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         self.novelty = novelty
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Keep a copy of the rows, and score each against its neighbours.
-
-        Parameters
-        ----------
-        X, y
-            As for `NearestNeighbors.fit`.
-
-        Returns
-        -------
-        self
-        """
-        return self._fit(X)
-
     @_only_if(False, "fit_predict", "Set novelty=False to judge the training rows.")
     def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
         """Fit, and return -1 for each outlier among the rows and 1 for the rest.
@@ -184,7 +170,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         Parameters
         ----------
         X, y
-            As for `fit`.
+            As for `fit`, which scores each row against its neighbours.
 
         Returns
         -------

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vicinal._estimators import voting
 from vicinal._estimators.classification import KNeighborsClassifier
+from vicinal._estimators.counting import Plurality
 from vicinal._estimators.targets import Labels
 from vicinal._estimators.validation import check_k
+from vicinal._estimators.voting import Ballot
 from vicinal._search import Corpus, Nearest, merge, thread_count
 
 # `typical` compares every pair of a class's rows, so it samples a class larger than this.
@@ -58,15 +59,15 @@ def condense(
     corpus, labels = _labelled(X, y, metric=metric, p=p, metric_params=metric_params)
     if k > len(corpus):
         raise ValueError(f"n_neighbors={k} is more than the {len(corpus)} rows of X.")
-    codes, n_classes = labels.codes, len(labels.classes)
-    numbers = np.arange(len(codes))
+    codes, numbers = labels.codes, np.arange(len(corpus))
+    count = Plurality(codes, len(labels.classes), None, "first")
     seeds = _quantile_of_each(codes, numbers, 0.5)
     added = np.union1d(seeds, np.arange(k if len(seeds) < k else 0))
     kept = np.zeros(len(corpus), dtype=bool)
     found = _nearest_among(corpus, added, k, threads)
     while True:
         kept[added] = True
-        chosen = voting.winners(voting.Ballot.of_nearest(found), codes, n_classes, "first")
+        chosen = count.answers(Ballot.of_nearest(found))
         # A row that k earlier copies already crowd out would never get to vote.
         useful = (found.distances[:, -1] > 0) | (numbers < found.rows[:, -1])
         wrong = np.flatnonzero((chosen != codes) & useful & ~kept)
@@ -76,7 +77,10 @@ def condense(
         # take a round for every row; one a quarter of the way out splits them, so rounds are few.
         misleading, distances = found.rows[wrong, 0], found.distances[wrong, 0]
         added = np.sort(wrong[_quantile_of_each(misleading, distances, 0.25)])
-        found = merge([found, _nearest_among(corpus, added, k, threads)], k)
+        new = _nearest_among(corpus, added, k, threads)
+        gain = np.flatnonzero(new.distances[:, 0] <= found.distances[:, -1])
+        parts = [Nearest(distances[gain], rows[gain]) for distances, rows in (found, new)]
+        found.distances[gain], found.rows[gain] = merge(parts, k)
 
 
 def typical(

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from vicinal._estimators import voting
 from vicinal._estimators.base import Predictor
 from vicinal._estimators.conformal import PredictIntervalMixin
+from vicinal._estimators.counting import Mean
 from vicinal._estimators.explaining import ExplainMixin
 from vicinal._estimators.neighbors import (
     K_CONSTRAINT,
@@ -21,7 +21,7 @@ from vicinal._estimators.neighbors import (
 from vicinal._estimators.snapshot import Snapshot, columns_of
 from vicinal._estimators.targets import Values
 from vicinal._estimators.validation import check_targets
-from vicinal._estimators.voting import Ballot, Weights
+from vicinal._estimators.voting import Weights
 from vicinal._search import Corpus
 
 
@@ -41,14 +41,14 @@ class Regressor(RegressorMixin, ExplainMixin, Predictor):
         ndarray of shape (n_queries,) or (n_queries, n_outputs)
         """
         snapshot = self._fitted()
-        means = self._means(snapshot, self._queries(X))
-        return np.column_stack(means) if snapshot.outputs_2d else means[0]
+        means = self._poll(snapshot, X, [count.answers for count in self._counts(snapshot)], np.nan)
+        return self._predictions(snapshot, means)
 
-    def _means(self, snapshot: Snapshot, queries: Any) -> list[np.ndarray]:
-        def count(ballot: Ballot, output: int) -> np.ndarray:
-            return voting.mean(ballot, snapshot.outputs[output].values)
+    def _counts(self, snapshot: Snapshot) -> list[Mean]:
+        return [Mean(output.values) for output in snapshot.outputs]
 
-        return self._poll(snapshot, queries, count, np.nan)
+    def _predictions(self, snapshot: Snapshot, answers: list[np.ndarray]) -> np.ndarray:
+        return snapshot.joined(answers)
 
     def _snapshot_of(self, corpus: Corpus, y: Any, classes: ArrayLike | None) -> Snapshot:
         y = check_targets(y, len(corpus), self)
@@ -154,11 +154,10 @@ class RadiusNeighborsRegressor(RadiusNeighborsMixin, Regressor):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
 
-    def _means(self, snapshot: Snapshot, queries: Any) -> list[np.ndarray]:
-        means = super()._means(snapshot, queries)
-        if np.isnan(means[0]).any():
+    def _predictions(self, snapshot: Snapshot, answers: list[np.ndarray]) -> np.ndarray:
+        if np.isnan(answers[0]).any():
             warnings.warn(
                 "One or more samples have no neighbors within specified radius; predicting NaN.",
                 stacklevel=3,
             )
-        return means
+        return snapshot.joined(answers)

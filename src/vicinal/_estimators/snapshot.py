@@ -48,6 +48,10 @@ class Snapshot:
                 self._cache[key] = compute()
             return self._cache[key]
 
+    def joined(self, answers: list[np.ndarray]) -> np.ndarray:
+        """Return an array for each output as one, in the shape that `y` had."""
+        return np.stack(answers, axis=1) if self.outputs_2d else answers[0]
+
     def extended(self, rows: Any, y: np.ndarray) -> Self:
         """Return a snapshot with `rows` added after the last, and their targets `y` if needed."""
         outputs = self.outputs

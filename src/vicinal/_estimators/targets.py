@@ -1,6 +1,6 @@
 """The training rows' targets, one immutable object for each column of `y`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from numbers import Number
 from typing import Any, NamedTuple, Self
 
@@ -84,14 +84,16 @@ class Labels(NamedTuple):
 
     def knowing(self, classes: ArrayLike) -> "Labels":
         """Return the same labels, with a place among the classes for each of `classes`."""
-        return self._admitting(_encode(np.ravel(classes))[0])
+        return self._admitting(_encode(np.ravel(classes))[0]) if np.size(classes) else self
 
     def extended(self, y: np.ndarray) -> "Labels":
-        arriving, codes = _encode(y)
-        classes, counts, column = self._admitting(arriving)
-        codes = classes.searchsorted(arriving)[codes]
-        counts = counts + np.bincount(codes, minlength=len(classes))
-        return Labels(classes, counts, column.extended(codes))
+        labels, codes = self, self._known_codes(y)
+        if codes is None:
+            arriving, codes = _encode(y)
+            labels = self._admitting(arriving)
+            codes = labels.classes.searchsorted(arriving)[codes]
+        counts = labels.counts + np.bincount(codes, minlength=len(labels.classes))
+        return Labels(labels.classes, counts, labels.column.extended(codes))
 
     def without(self, rows: np.ndarray) -> "Labels":
         """Drop `rows`, and each class that loses its last row with them."""
@@ -107,15 +109,23 @@ class Labels(NamedTuple):
             return self.counts.sum() / (np.count_nonzero(self.counts) * np.maximum(self.counts, 1))
         if not isinstance(class_weight, Mapping):
             raise ValueError(f'class_weight must be "balanced" or a dict, not {class_weight!r}.')
-        unknown = [label for label in class_weight if label not in self.classes]
-        if unknown and len(class_weight) - len(unknown) < len(self.classes):
+        known = set(self.classes)
+        unknown = [label for label in class_weight if label not in known]
+        if unknown and len(class_weight) - len(unknown) < len(known):
             raise ValueError(
                 f"class_weight names {unknown}, which are not among the classes {self.classes}."
             )
-        weights = np.array([class_weight.get(label, 1) for label in self.classes], dtype=float)
-        if not np.all((weights > 0) & np.isfinite(weights)):
+        weights = np.array([class_weight.get(label, 1) for label in self.classes])
+        if weights.dtype.kind not in "fiub" or not np.all((weights > 0) & np.isfinite(weights)):
             raise ValueError(f"class_weight must be positive and finite, but is {class_weight}.")
-        return weights
+        return weights.astype(float)
+
+    def _known_codes(self, y: np.ndarray) -> np.ndarray | None:
+        """Return the codes of `y`, if it is of the classes' own plain type and has no new one."""
+        if y.dtype != self.classes.dtype or y.dtype.hasobject:
+            return None
+        codes = self.classes.searchsorted(y)
+        return codes if (self.classes.take(codes, mode="clip") == y).all() else None
 
     def _admitting(self, arriving: np.ndarray) -> "Labels":
         if not self.can_hold(arriving[0]):
@@ -132,17 +142,8 @@ class Labels(NamedTuple):
         return Labels(classes, counts, Column(new_codes[self.codes]))
 
 
-def class_factors(class_weight: Any, outputs: Sequence[Labels], output: int) -> np.ndarray:
-    """Return the factor on each class of one output, from an estimator's `class_weight`."""
-    if class_weight == "balanced":
-        return outputs[output].weights(class_weight)
-    choices = class_weight if isinstance(class_weight, list) else [class_weight]
-    if len(choices) != len(outputs):
-        raise ValueError(f"class_weight must be a list of {len(outputs)}: a dict per output.")
-    return outputs[output].weights(choices[output])
-
-
 def _check_values(y: np.ndarray) -> np.ndarray:
+    _refuse_gaps(y)  # as a number, a missing time is merely a very early one
     try:
         values = y.astype(np.float64)
     except (TypeError, ValueError) as error:

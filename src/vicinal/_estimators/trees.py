@@ -6,10 +6,13 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vicinal._estimators import electorate
 from vicinal._estimators.neighbors import ragged
 from vicinal._estimators.validation import check_k, check_rows
 from vicinal._metrics import VALID_METRICS, resolve_metric
 from vicinal._search import Corpus, thread_count
+
+_LISTED_PER_COUNT = 8  # rows that a query can list in the time that it takes to count them once
 
 
 class _Tree:
@@ -31,6 +34,7 @@ class _Tree:
     ) -> None:
         if not isinstance(leaf_size, Integral) or leaf_size < 1:
             raise ValueError(f"leaf_size must be an integer of at least 1; got {leaf_size!r}.")
+        thread_count(n_jobs)  # refuses 0 now, and not at the first query
         rows = check_rows(data)
         resolved = resolve_metric(metric, 2, metric_params, rows)
         self._corpus = Corpus.of(rows, resolved, self._algorithm, int(leaf_size))
@@ -138,6 +142,13 @@ class _Tree:
         if radii.ndim != 1:
             raise ValueError(f"r must be one radius or a 1-D array of them; got {radii.shape}.")
         queries, threads = check_rows(X), thread_count(self.n_jobs)
+        if len(radii) > 2 and radii.min() >= 0:
+            # Where few rows are that near, one listing of them costs less than a count each radius.
+            pilot = self._corpus.count(queries[:: electorate.PILOT_STEP], radii.max(), threads)
+            if pilot.mean() <= _LISTED_PER_COUNT * len(radii):
+                ballots = electorate.within(self._corpus, queries, radii.max(), threads)
+                parts = [np.sort(b.distances).searchsorted(radii, "right") for _, b in ballots]
+                return np.sum(parts, axis=0)
         counts = [self._corpus.count(queries, radius, threads).sum() for radius in radii]
         return np.array(counts, dtype=np.int64)
 

@@ -1,6 +1,8 @@
 """Estimators that choose their own k, weighting and p by cross-validation."""
 
 import copy
+import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 from typing import Any, ClassVar, Self
@@ -12,7 +14,7 @@ from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
-from vicinal._estimators.base import Predictor
+from vicinal._estimators.base import Predictor, lent_by
 from vicinal._estimators.classification import KNeighborsClassifier
 from vicinal._estimators.folds import Fold, Scorer
 from vicinal._estimators.regression import KNeighborsRegressor
@@ -26,6 +28,8 @@ _TUNER_CONSTRAINTS = {
     "cv": ["cv_object"],
     "scoring": [str, callable, None],
 }
+# The named scorers whose score does not depend on what the classes are called.
+_BLIND_TO_NAMES = re.compile("accuracy$|_(macro|micro|weighted)$|^roc_auc|log_loss|matthews")
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -69,10 +73,16 @@ class _Tuner(Predictor):
         ks = list(self._ks(min((len(train) for train, _ in splits), default=len(targets) - 1)))
 
         ascending, scorer = sorted(set(ks)), self._scorer(model, targets)
+        trial, truths = self._as_scored(model, targets)
+        if lent_by(X) is not None:
+            trial.metric, trial.metric_params = (
+                model.effective_metric_,
+                model.effective_metric_params_,
+            )
         table = [
             [fold.scores(weights, scorer, truth) for weights in weightings]
             for p in ps
-            for fold, truth in self._folds(p, rows, targets, splits, ascending)
+            for fold, truth in _folds(trial.set_params(p=p), rows, truths, splits, ascending)
         ]
         scores = np.reshape(table, (len(ps), -1, len(weightings), len(ascending)))
         by_candidate = scores.transpose(3, 0, 2, 1)[np.searchsorted(ascending, ks)]
@@ -80,6 +90,7 @@ class _Tuner(Predictor):
         results = _results(grid, by_candidate.reshape(len(grid), -1), bool(splits))
 
         best = int(results["rank_test_score"].argmin())
+        self._warn_if_class_weight_is_undone(grid[best]["n_neighbors"], ks)
         if grid[best]["p"] != ps[0]:
             model = self._candidate(p=grid[best]["p"])._fit(X, targets, classes)
         draft = copy.copy(self)
@@ -146,24 +157,47 @@ class _Tuner(Predictor):
             raise ValueError("cv must give at least one split, with rows on both of its sides.")
         return [(numbers[train], numbers[test]) for train, test in splits]
 
-    def _folds(
-        self, p: float, rows: Any, y: np.ndarray, splits: list[Split], ks: list[int]
-    ) -> Iterator[tuple[Fold, np.ndarray]]:
-        """Yield each fold, with the true targets of its test rows."""
-        if not splits:
-            yield Fold(self._candidate(p=p).fit(rows, y), rows, ks, leave_one_out=True), y
-        for train, test in splits:
-            known, held_out = rows[train], rows[test]
-            if self.metric == "precomputed":
-                known, held_out = known[:, train], held_out[:, train]
-            model = self._candidate(p=p).fit(known, y[train])
-            yield Fold(model, held_out, ks, leave_one_out=False), y[test]
+    def _as_scored(self, model: Any, y: np.ndarray) -> tuple[Any, np.ndarray]:
+        """Return the estimator and the targets that the folds use.
+
+        A scorer sorts its labels each time, which for text takes far longer than the search. So
+        one that cannot tell the difference gets the classes' codes.
+        """
+        scoring = self.scoring or "accuracy"
+        blind = isinstance(scoring, str) and _BLIND_TO_NAMES.search(scoring)
+        if not (is_classifier(self) and y.ndim == 1 and blind):
+            return self._candidate(), y
+        snapshot, trial = model._fitted(), self._candidate()
+        if trial.class_weight not in (None, "balanced"):
+            trial.class_weight = dict(enumerate(model._counts(snapshot)[0].factors))
+        return trial, snapshot.outputs[0].codes
+
+    def _warn_if_class_weight_is_undone(self, k: int, ks: list[int]) -> None:
+        if getattr(self, "class_weight", None) and self.scoring is None and k == 1 < max(ks):
+            warnings.warn(
+                "Plain accuracy chose n_neighbors=1, where class_weight has no votes to tip. To "
+                'favour the rare classes, set scoring="balanced_accuracy".',
+                stacklevel=4,
+            )
 
     def _scorer(self, model: Any, y: np.ndarray) -> Scorer:
         if is_classifier(self) and y.ndim == 1 and self.scoring in (None, "accuracy"):
             # scikit-learn's checks of the labels would take longer than all the rest of the fit.
             return lambda trial, rows, truth: np.mean(trial.predict(rows) == truth)
         return check_scoring(model, self.scoring)
+
+
+def _folds(
+    model: Any, rows: Any, y: np.ndarray, splits: list[Split], ks: list[int]
+) -> Iterator[tuple[Fold, np.ndarray]]:
+    """Fit `model` on each fold in turn. Yield the fold, with the true targets of its test rows."""
+    if not splits:
+        yield Fold(model.fit(rows, y), rows, ks, leave_one_out=True), y
+    for train, test in splits:
+        known, held_out = rows[train], rows[test]
+        if model.metric == "precomputed":
+            known, held_out = known[:, train], held_out[:, train]
+        yield Fold(model.fit(known, y[train]), held_out, ks, leave_one_out=False), y[test]
 
 
 def _results(grid: list[dict[str, Any]], scores: np.ndarray, by_split: bool) -> dict[str, Any]:

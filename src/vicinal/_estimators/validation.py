@@ -3,44 +3,56 @@
 Only shapes, types and names are checked here. The corpus checks the values of the rows.
 """
 
+import sys
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.exceptions import DTypePromotionError
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
 _AS_GIVEN = {"accept_sparse": "csr", "ensure_all_finite": False}
+_ARRAYS = (np.ndarray, np.memmap)
+_SHORT = 100  # rows: so few that converting them in vain costs nothing
 
 
 def check_rows(X: Any, estimator: BaseEstimator | None = None, *, reset: bool = False) -> Any:
     """Return `X` as a 2-D array or CSR matrix of numbers.
 
     With an `estimator`, the number and names of the columns are compared with those that it was
-    fitted on or, if `reset`, recorded on it. A plain array skips scikit-learn's validation, which
-    takes several times as long as a search for one row.
+    fitted on or, if `reset`, recorded on it. Plain numbers under the expected names skip
+    scikit-learn's validation, which takes many times as long as a search for one row.
     """
-    if _is_plain(X):
+    rows, names = (X, None) if type(X) in _ARRAYS or reset else _unwrapped(X)
+    if type(rows) in _ARRAYS and rows.ndim == 2 and rows.size and rows.dtype.kind in "fiub":
         if estimator is None:
-            return X
+            return rows
         if reset:
             return validate_data(estimator, X, skip_check_array=True)
-        if X.shape[1] == estimator.n_features_in_ and not hasattr(estimator, "feature_names_in_"):
-            return X
+        fitted = getattr(estimator, "feature_names_in_", None)
+        named_alike = names == (None if fitted is None else fitted.tolist())
+        if named_alike and rows.shape[1] == estimator.n_features_in_:
+            return rows
     if issparse(X) and getattr(estimator, "metric", None) == "precomputed":
         check_graph_format(X.format)
+    if np.ma.is_masked(X):
+        X = X.astype(np.float64).filled(np.nan)
     try:
         if estimator is None:
-            return check_array(X, input_name="X", **_AS_GIVEN)
-        return validate_data(estimator, X, reset=reset, **_AS_GIVEN)
-    except ValueError as error:
-        if "string" not in str(error):
+            rows = check_array(X, input_name="X", **_AS_GIVEN)
+        else:
+            rows = validate_data(estimator, X, reset=reset, **_AS_GIVEN)
+        return rows.astype(np.float64) if rows.dtype == object else rows
+    except (ValueError, DTypePromotionError) as error:
+        if isinstance(error, ValueError) and "string" not in str(error):
             raise
+        found = f"text ({error})" if isinstance(error, ValueError) else "dates beside numbers"
         raise ValueError(
-            f"X holds text ({str(error).rstrip('.')}). Encode it as numbers, or use "
-            "vicinal.TableClassifier or vicinal.TableRegressor, which take text columns."
+            f"X holds {found}. Encode it as numbers, or use vicinal.TableClassifier or "
+            "vicinal.TableRegressor, which take such columns."
         ) from error
 
 
@@ -56,6 +68,8 @@ def check_targets(y: Any, n_rows: int, estimator: BaseEstimator) -> np.ndarray:
             f"X and y have inconsistent numbers of samples: X has {n_rows} rows, and y has shape "
             f"{targets.shape}. Give one target in y for each row of X."
         )
+    if np.ma.is_masked(y):
+        raise ValueError("y has masked values. Drop the rows that have no target.")
     if targets.dtype.kind == "c":
         raise ValueError("Complex data not supported in y. Give each part a column of its own.")
     if targets.dtype.kind == "U" and not isinstance(y, np.ndarray):
@@ -90,9 +104,14 @@ def check_row_numbers(rows: ArrayLike | slice, n_rows: int) -> np.ndarray:
     return np.flatnonzero(chosen)
 
 
-def _is_plain(X: Any) -> bool:
-    is_array = type(X) in (np.ndarray, np.memmap)
-    return is_array and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
+def _unwrapped(X: Any) -> tuple[Any, list[Any] | None]:
+    """Return the values and column names of a short list or DataFrame; anything else as it is."""
+    if type(X) is list and len(X) <= _SHORT:
+        return np.asarray(X), None
+    pandas = sys.modules.get("pandas")
+    if pandas and type(X) is pandas.DataFrame and len(X) <= _SHORT:
+        return X.to_numpy(), X.columns.tolist()
+    return X, None
 
 
 def check_graph_format(name: str) -> None:

@@ -12,8 +12,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from vicinal._estimators import classification, neighbors, regression, voting
-from vicinal._estimators.targets import Labels, class_factors
+from vicinal._estimators import classification, neighbors, regression
+from vicinal._estimators.counting import Mean, Plurality, pluralities
+from vicinal._estimators.targets import Labels
 from vicinal._estimators.voting import Ballot, Weights
 from vicinal.dask import _targets
 from vicinal.dask._base import Sharded, ShardedPredictor, side_by_side
@@ -146,8 +147,8 @@ class KNeighborsClassifier(ClassifierMixin, ShardedPredictor):
         Dask array of shape (n_queries,) or (n_queries, n_outputs)
         """
         counts = [
-            (partial(_winners, classes, factors, self.tie_break), classes[:0])
-            for classes, factors in self._weighed_classes()
+            (partial(_winners, count, labels.classes), labels.classes[:0])
+            for count, labels in zip(self._counts(), self._outputs, strict=True)
         ]
         outputs = self._poll(X, counts)
         return side_by_side(outputs) if len(outputs) > 1 else outputs[0]
@@ -165,26 +166,21 @@ class KNeighborsClassifier(ClassifierMixin, ShardedPredictor):
             The columns are in the order of `classes_`.
         """
         counts = [
-            (partial(_probabilities, factors), np.empty((0, len(classes))))
-            for classes, factors in self._weighed_classes()
+            (partial(_probabilities, count), np.empty((0, count.n_classes)))
+            for count in self._counts()
         ]
         outputs = self._poll(X, counts)
         return outputs if len(outputs) > 1 else outputs[0]
 
-    def _weighed_classes(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Return each output's classes, and the factor on each class's votes."""
+    def _counts(self) -> list[Plurality]:
         check_is_fitted(self)
-        if self.class_weight is None:
-            return [(labels.classes, np.ones(len(labels.classes))) for labels in self._outputs]
-        return [
-            (labels.classes, class_factors(self.class_weight, self._outputs, output))
-            for output, labels in enumerate(self._outputs)
-        ]
+        return pluralities(self._outputs, self.class_weight, self.tie_break)
 
     def _encode(self, y_parts: list[Delayed]) -> da.Array:
         partitions, _ = _targets.measured(y_parts, self.n_samples_fit_)
         self._outputs: list[Labels] = _targets.census(partitions)
-        classes = [classes for classes, _ in self._weighed_classes()]
+        self._counts()  # refuses a bad class_weight
+        classes = [labels.classes for labels in self._outputs]
         self.classes_ = classes if len(classes) > 1 else classes[0]
         encode = delayed(partial(_targets.as_codes, classes), name="encode")
         return join([Partition(encode(y), n) for y, n in partitions], (len(classes),), np.intp)
@@ -248,7 +244,7 @@ class KNeighborsRegressor(RegressorMixin, ShardedPredictor):
         Dask array of shape (n_queries,) or (n_queries, n_outputs)
         """
         check_is_fitted(self)
-        outputs = self._poll(X, [(voting.mean, np.empty(0))] * math.prod(self._target_shape))
+        outputs = self._poll(X, [(_means, np.empty(0))] * math.prod(self._target_shape))
         return side_by_side(outputs) if self._target_shape else outputs[0]
 
     def _encode(self, y_parts: list[Delayed]) -> da.Array:
@@ -258,10 +254,14 @@ class KNeighborsRegressor(RegressorMixin, ShardedPredictor):
 
 
 def _winners(
-    classes: np.ndarray, factors: np.ndarray, tie_break: str, ballot: Ballot, codes: np.ndarray
+    count: Plurality, classes: np.ndarray, codes: np.ndarray, ballot: Ballot
 ) -> np.ndarray:
-    return classes[voting.winners(ballot.scaled(factors[codes]), codes, len(classes), tie_break)]
+    return classes[count._replace(codes=codes).answers(ballot)]
 
 
-def _probabilities(factors: np.ndarray, ballot: Ballot, codes: np.ndarray) -> np.ndarray:
-    return voting.probabilities(ballot.scaled(factors[codes]), codes, len(factors))
+def _probabilities(count: Plurality, codes: np.ndarray, ballot: Ballot) -> np.ndarray:
+    return count._replace(codes=codes).probabilities(ballot)
+
+
+def _means(values: np.ndarray, ballot: Ballot) -> np.ndarray:
+    return Mean(values).answers(ballot)

@@ -14,8 +14,8 @@ from vicinal._search import Nearest
 from vicinal.dask._partitions import Partition
 from vicinal.dask._shards import Candidates
 
-# Turns a ballot, and one output's target for each of its rows, into an answer for each query.
-Count = Callable[[Ballot, np.ndarray], np.ndarray]
+# Answers each query on a ballot, given one output's target for each of the ballot's rows.
+Count = Callable[[np.ndarray, Ballot], np.ndarray]
 
 
 def measured(parts: Sequence[Delayed], n_rows: int) -> tuple[list[Partition], tuple[int, ...]]:
@@ -60,7 +60,7 @@ def poll(count: Count, weights: Weights, output: int, blank: np.ndarray, found: 
         return blank
     places = np.arange(found.rows.size).reshape(found.rows.shape)
     ballot = Ballot.of_nearest(Nearest(found.distances, places)).weighed(weights)
-    return count(ballot, found.targets[..., output].ravel())
+    return count(found.targets[..., output].ravel(), ballot)
 
 
 def _count_classes(y: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
