@@ -15,7 +15,6 @@ import pyarrow as pa
 
 import vicinal
 from benchmarks.harness import Result, Run, case, compare, duration, seconds
-from vicinal._cli.predicting import features
 from vicinal._tables.reading import TableFile
 from vicinal._tables.writing import write_csv
 
@@ -63,14 +62,14 @@ def plumbing(run: Run) -> Iterator[Result]:
     """Time all that ``predict`` does but the model's own work: read a table, write its answers."""
     table = penguins(100_000)
     model = vicinal.TableClassifier().fit(vicinal.read_table(PENGUINS), "species")
-    answers = model.assess(table)
+    answers, kinds = model.assess(table), model.summary().columns["read_as"].to_dict()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "penguins.csv")
         table.to_csv(path, index=False)
 
         def ours() -> None:
             for block in TableFile(path).blocks():
-                features(model, block)
+                block.frame_as(kinds)
             write_csv(pa.Table.from_pandas(answers), io.BytesIO(), header=True)
 
         def theirs() -> None:

@@ -9,7 +9,7 @@ import pytest
 from sklearn import metrics
 
 import vicinal
-from vicinal._tables import formats
+from vicinal._tables.reading import delimited
 
 
 def labelled(*labels):
@@ -53,7 +53,7 @@ def test_text_makes_a_category_of_numbers(shell):
 @pytest.mark.parametrize("name", ["species", "mass"])
 def test_predict_gives_pythons_answers_whatever_the_blocks(shell, monkeypatch, name):
     whole = shell(f"predict {name}.vicinal penguins.csv").stdout
-    monkeypatch.setattr(formats, "_BLOCK_CHARACTERS", 900)
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 900)
     shell(f"predict {name}.vicinal penguins.csv -o out.csv")
     assert Path("out.csv").read_text() == whole
     expected = vicinal.load(f"{name}.vicinal").assess(vicinal.read_table("penguins.csv"))
@@ -94,7 +94,21 @@ def test_predict_keeps_cells_as_written_and_flags_odd_rows(shell):
     (row,) = shell.rows("predict species.vicinal new.csv --keep flags --proba")
     assert list(row)[:5] == ["flags_input", "prediction", "confidence", "unusualness", "flags"]
     assert (row["flags_input"], row["flags"]) == ("007", "body_mass_g: far out of range")
-    assert row[f"probability_{row['prediction']}"] == row["confidence"]
+    assert (float(row["confidence"]), row["probability_Gentoo"]) == (1 / 3, "1")
+
+
+@pytest.mark.parametrize("command", ["predict", "evaluate"])
+def test_flagged_rows_are_counted_in_a_warning(shell, monkeypatch, command):
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 900)
+    table = vicinal.read_table("penguins.csv").dropna()
+    table.to_csv("new.csv", index=False)
+    assert shell(f"{command} species.vicinal new.csv").stderr == ""
+    table.iloc[[250, 340], 1] = "Mars"
+    table.to_csv("new.csv", index=False)
+    assert shell(f"{command} species.vicinal new.csv").stderr == (
+        "Warning: new.csv: rows flagged as doubtful: 2 of 342, "
+        "starting with row 250 (island: unseen category)\n"
+    )
 
 
 def test_evaluate_agrees_with_scikit_learn(shell):
@@ -128,6 +142,12 @@ def test_explain_shows_the_row_above_its_neighbours(shell):
     assert lines[4].startswith("this row")
     assert lines[5].split()[:3] == ["200", "Gentoo", "0"]
     assert Path("why.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_explain_sums_up_a_crowd_of_tied_neighbours(shell):
+    Path("tied.csv").write_text("x,y\n" + "a,up\nb,down\n" * 200)
+    shell("fit tied.csv --target y -o m")
+    assert "... and 150 more, with 75% of the vote" in shell("explain m tied.csv --row 0").stdout
 
 
 def test_fit_draws_its_weights(shell):

@@ -32,8 +32,9 @@ def test_help_imports_nothing_heavy():
 
 def test_a_pipe_gives_the_files_answers_and_no_progress(shell):
     done = subprocess.run(PREDICT, input=Path("penguins.csv").read_bytes(), capture_output=True)
-    assert done.stdout == shell("predict species.vicinal penguins.csv").stdout_bytes
-    assert (done.returncode, done.stderr) == (0, b"")
+    expected = shell("predict species.vicinal penguins.csv")
+    assert (done.returncode, done.stdout) == (0, expected.stdout_bytes)
+    assert done.stderr == expected.stderr_bytes.replace(b"penguins.csv", b"standard input")
 
 
 def test_a_closed_pipe_is_quiet(shell):

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from vicinal._tables.cells import find_column, tidy
+from vicinal._tables.cells import tidy
 from vicinal._tables.columns import CODE_WIDTH
+from vicinal._tables.doubts import Doubts
 from vicinal._tables.encoder import Encoder
-from vicinal._tables.inference import infer
+from vicinal._tables.inference import LeftOut, infer
+from vicinal._tables.names import Names
 
 N = 60
 RANDOM = np.random.default_rng(0)
@@ -21,13 +23,13 @@ DATES = pd.Series(pd.date_range("2020-01-01", periods=N, freq="D"))
 
 def verdict(cells, name="c"):
     cells = pd.Series(cells, name=name)
-    return infer(tidy(cells), cells.dtype == "category")
+    return infer(name, tidy(cells), cells.dtype == "category")
 
 
 def encode(cells, new=None):
     encoder = Encoder.unweighted([verdict(cells).column])
     readings = encoder.read(pd.DataFrame({"c": cells if new is None else new}))
-    return encoder.points(readings), encoder.flags(readings).tolist()
+    return encoder.points(readings), Doubts(encoder, readings).flags().tolist()
 
 
 @pytest.mark.parametrize(
@@ -58,7 +60,7 @@ def encode(cells, new=None):
     ],
 )
 def test_a_column_is_read_as_what_it_holds(cells, kind):
-    column, _, warn = verdict(cells)
+    column, _, _, warn = verdict(cells)
     assert (column.kind, warn) == (kind, False)
     points, flags = encode(cells)
     assert np.isfinite(points).all()
@@ -80,7 +82,7 @@ def test_a_column_is_read_as_what_it_holds(cells, kind):
     ],
 )
 def test_a_column_that_cannot_help_is_left_out_with_the_reason(name, cells, reason):
-    assert verdict(cells, name)[:2] == (None, reason)
+    assert verdict(cells, name) == LeftOut(reason)
 
 
 @pytest.mark.parametrize("name", ["paid", "grid", "casino"])
@@ -90,14 +92,14 @@ def test_a_name_that_only_ends_like_an_identifier_is_kept(name):
 
 @pytest.mark.parametrize("n_strays", [1, 25])
 def test_stray_words_among_numbers_are_reported_and_read_as_gaps(n_strays):
-    column, note, warn = verdict([*NUMBERS.astype(str), *["unknown"] * n_strays])
+    column, _, note, warn = verdict([*NUMBERS.astype(str), *["unknown"] * n_strays])
     assert column.kind == "number"
     assert warn
     assert "'unknown'" in note
 
 
 def test_decimal_commas_are_not_taken_for_labels_in_silence():
-    _, note, warn = verdict([f"{value:.1f}".replace(".", ",") for value in NUMBERS])
+    note, warn = verdict([f"{value:.1f}".replace(".", ",") for value in NUMBERS])
     assert warn
     assert "decimal comma" in note
 
@@ -183,4 +185,4 @@ def test_a_doubtful_cell_is_flagged_and_still_encoded(cells, new, flag):
 
 def test_a_misspelled_name_gets_a_suggestion():
     with pytest.raises(ValueError, match="Did you mean 'Species'"):
-        find_column("speceis", ["island", "Species"])
+        Names(["island", "Species"]).find("speceis")

@@ -191,6 +191,20 @@ def test_a_bad_file_is_refused_with_the_cause(saved, damage, cause):
         vicinal.load(saved)
 
 
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda learned: learned["table"]["skin"].update(texts=["red"]), "not among"),
+        (lambda learned: learned["table"].update(grams=learned["rows"][:2]), "differ in length"),
+    ],
+)
+def test_a_table_that_does_not_add_up_is_refused(edit, cause):
+    state = vicinal.load(STORED / "v1-table.vicinal")._to_state()
+    edit(state["learned"])
+    with pytest.raises(ValueError, match=cause):
+        vicinal.TableClassifier._from_state(state)
+
+
 def test_a_pickle_is_not_opened(path):
     path.write_bytes(pickle.dumps(vicinal.NearestNeighbors().fit(X)))
     with pytest.raises(ValueError, match="not a vicinal model"):

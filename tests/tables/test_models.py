@@ -135,6 +135,7 @@ def test_assess_agrees_with_the_single_methods(penguins, classifier, regressor):
     np.testing.assert_array_equal(found["unusualness"], classifier.unusualness(penguins))
     np.testing.assert_array_equal(found.filter(like="prob"), classifier.predict_proba(penguins))
     assert classifier.predict_set(penguins).any(axis=1).all()
+    penguins = penguins.dropna(subset="body_mass_g")
     found = regressor.assess(penguins, 0.8)
     np.testing.assert_array_equal(found["prediction"], regressor.predict(penguins))
     np.testing.assert_array_equal(found[["low", "high"]], regressor.predict_interval(penguins, 0.8))
@@ -157,6 +158,35 @@ def test_doubtful_rows_are_flagged_by_column(penguins, classifier):
         "island: unseen category; body_mass_g: far out of range",
         "mostly gaps: bill_length_mm, bill_depth_mm, flipper_length_mm, body_mass_g, sex",
     ]
+
+
+def test_a_row_that_the_neighbours_say_nothing_about_gets_no_confidence(
+    penguins, classifier, regressor
+):
+    usual = penguins.iloc[[200]]
+    blank = usual.assign(**dict.fromkeys(penguins.columns[2:6], np.nan))
+    new = pd.concat([usual, usual.assign(year=1066), blank, usual.assign(sex="unknown")])
+    assert classifier.assess(new)["confidence"].tolist() == [1, 1 / 3, 1 / 3, 1]
+    assert np.isinf(regressor.assess(new[:2])[["low", "high"]]).sum(axis=1).tolist() == [0, 2]
+
+
+@pytest.mark.parametrize(
+    ("cells", "new"),
+    [(pd.date_range("2021-01-01", periods=40), "2030-01-01"), ([1.5] * 20 + [None] * 20, None)],
+)
+def test_a_later_date_or_a_telling_gap_is_flagged_but_keeps_its_confidence(cells, new):
+    model = TableClassifier().fit(pd.DataFrame({"x": cells}), np.arange(40) // 20)
+    answer = model.assess(pd.DataFrame({"x": [new]})).iloc[0]
+    assert answer["flags"]
+    assert (answer["prediction"], answer["confidence"]) == (1, 1)
+
+
+def test_a_wide_table_gets_a_short_summary_and_short_flags():
+    table = noise(60, 80)
+    model = TableRegressor().fit(table, table["n7"].to_numpy())
+    idle = sum(weight == 0 for weight in model.column_weights_.values())
+    assert str(model.summary()).endswith(f"... and {idle} more with a weight of 0")
+    assert model.flags(table[:1] * np.nan)[0].endswith("n8, n9 and 70 more")
 
 
 def test_a_gap_in_the_one_column_that_matters_is_flagged():
@@ -224,6 +254,15 @@ def test_class_weights_give_a_rare_class_a_say(class_weight):
         for weight in (None, class_weight)
     )
     assert weighted > plain + 0.2
+
+
+def test_a_class_weight_wins_every_vote_in_which_the_class_has_a_voter():
+    table, y = noise(90, 2), np.arange(90) % 3
+    model = TableClassifier(3, class_weight={0: 1e6}).fit(table[:60], y[:60])
+    voters = model.explain(table[60:])
+    has_voter = (voters["label"] == 0).groupby(voters["query"]).any()
+    assert 0 < has_voter.sum() < 30
+    np.testing.assert_array_equal(model.predict(table[60:]) == 0, has_voter)
 
 
 def test_classes_too_rare_to_be_in_every_sample_are_no_trouble():

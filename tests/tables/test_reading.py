@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import gzip
 import io
 
 import numpy as np
@@ -11,8 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vicinal import read_table
-from vicinal._tables import formats
-from vicinal._tables.reading import TableFile
+from vicinal._tables.reading import TableFile, delimited
 
 CLEAN = "kind,mass,wing\nwren,9.5,48\nrook,310.25,\njay,,180\nwren,10,47\n"
 EXPECTED = pd.DataFrame(
@@ -68,11 +68,11 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 @pytest.mark.parametrize("block", [1, 1 << 20])
 def test_each_way_of_saving_gives_the_clean_table(read, monkeypatch, form, block):
-    monkeypatch.setattr(formats, "_BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", block)
     pd.testing.assert_frame_equal(read(SAVED[form]), EXPECTED)
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_another_encoding_must_be_named(read, encoding):
     content = CLEAN.replace("jay", "geai bleuté").encode(encoding)
     assert read(content, encoding=encoding)["kind"][2] == "geai bleuté"
@@ -103,6 +103,7 @@ def test_labels_stay_as_written(read, labels):
         (["1 234,5", "\u22123"], ";", [1234.5, -3]),
         (["1.234", "2.345"], ",", [1.234, 2.345]),
         (["$12.50", "-$3"], ",", [12.5, -3]),
+        (["$-12.50", "\u20b9 3", "4 \u20ba"], ",", [-12.5, 3, 4]),
         (["45%", "7.5 %"], ",", [0.45, 0.075]),
         (["1e3", "+.5"], ",", [1000, 0.5]),
     ],
@@ -132,7 +133,7 @@ def test_a_stray_cell_among_numbers_is_named(read, stray, n_rows):
     assert read(content, text=["X"])["x"].iloc[-1] == stray.strip('"')
 
 
-@pytest.mark.parametrize("form", ["({}.5)", "{}.5-", "{} kg", "{}.5mm"])
+@pytest.mark.parametrize("form", ["({}.5)", "{}.5-", "{} kg", "{}.5mm", "USD {}.50", "(${}.50)"])
 def test_amounts_in_a_notation_we_do_not_read_never_become_categories(read, form):
     with pytest.raises(ValueError, match=r"column 'x', row 0 .*not a plain"):
         read(column(*map(form.format, range(20))))
@@ -157,6 +158,25 @@ def test_dates_become_iso_text(read, cells):
     assert read(column(*cells))["x"].tolist() == ["2024-02-01", "2023-12-25"]
 
 
+@pytest.mark.parametrize(
+    ("cell", "iso"),
+    [
+        ("29/02/2024 0:05:09.75", "2024-02-29 00:05:09"),
+        ("1/3/69 12:00 AM", "1969-03-01"),
+        ('"1/3/68, 12:30pm"', "2068-03-01 12:30:00"),
+        ("3 Sept. 1590 23:59", "1590-09-03 23:59:00"),
+        ("Mar 13 2024", "2024-03-13"),
+        ("29/02/2023", "29/02/2023"),
+        ("00/00/0000", "00/00/0000"),
+        ("01/02/2023 24:10", "01/02/2023 24:10"),
+        ("soon", "soon"),
+    ],
+)
+def test_a_date_is_respelled_only_if_it_exists(read, cell, iso):
+    dates = read(column("25/12/2023", "", "26/12/2023", cell))["x"]
+    assert dates.fillna("").tolist() == ["2023-12-25", "", "2023-12-26", iso]
+
+
 def test_a_doubtful_order_of_day_and_month_is_asked_for(read):
     content = column("01/02/2024 3:04 PM")
     with pytest.raises(ValueError, match=r"row 0 .*--dates"):
@@ -177,6 +197,7 @@ def test_a_doubtful_order_of_day_and_month_is_asked_for(read):
         (CLEAN + "owl,1,2,3\n", "line 6 has 4 cells"),
         (CLEAN + '"owl,1,2\ntit,3,4\n', "line 6: a quotation mark"),
         (CLEAN + 'owl,1,"2\n', "line 6: a quotation mark"),
+        (CLEAN + '5" owl,1,"2', "line 6: a quotation mark"),
         (CLEAN.replace("wing", "Mass"), "two columns are named"),
         (CLEAN.partition("\n")[2], "line 1 looks like data"),
         ("5.1,3.5,1.4,setosa\n7,3.2,4.7,other\n", "line 1 looks like data"),
@@ -216,11 +237,25 @@ def test_blocks_agree_with_the_csv_module_wherever_they_are_cut(tmp_path_factory
     path = tmp_path_factory.getbasetemp() / "cut.csv"
     path.write_bytes(text.getvalue().encode())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(formats, "_BLOCK_CHARACTERS", block)
-        patch.setattr(formats, "_SAMPLE_LINES", 6)
+        patch.setattr(delimited, "_BLOCK_CHARACTERS", block)
+        patch.setattr(delimited, "SAMPLE_LINES", 6)
         table = read_table(path)
     assert table["text"].fillna("").tolist() == plain + [cell.strip() for cell in cells]
     assert table["n"].tolist() == list(range(len(table)))
+
+
+@pytest.mark.parametrize("gap", ["", " "])
+def test_lines_are_counted_through_long_cells_with_line_breaks(read, gap):
+    essay = "word\n" * 40_000
+    content = f'text,x\n"{essay}",1.5\n5" nail,{gap}"2.5"\nlast,'
+    assert read(content + "3.5")["text"].tolist() == [essay.strip(), '5" nail', "last"]
+    with pytest.raises(ValueError, match=r"row 2 \(line 40004\)"):
+        read(content + "oops")
+
+
+def test_a_compressed_file_is_named_as_such(read):
+    with pytest.raises(ValueError, match=r"birds\.csv\.gz: this is compressed"):
+        read(gzip.compress(CLEAN.encode()), "birds.csv.gz")
 
 
 def test_a_very_wide_row_is_read(read):
@@ -229,7 +264,7 @@ def test_a_very_wide_row_is_read(read):
 
 
 def test_later_blocks_keep_the_decimal_mark_and_the_numbering(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "_BLOCK_CHARACTERS", 40)
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 40)
     path = tmp_path / "long.csv"
     path.write_text(column("0,5", *["1,250"] * 400, "oops", separator=";"))
     seen = []

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from sklearn import metrics
 
-from vicinal._cli import predicting, terminal
+from vicinal._cli import terminal
+from vicinal._cli.applying import FlagCount, SavedModel
 from vicinal._tables.models import TableClassifier
 from vicinal._tables.reading import TableFile
 
@@ -22,14 +23,17 @@ _LONGEST_HEADING = 60  # Beyond so many characters, the matrix numbers its colum
 
 def evaluate(path: str, test: TableFile, as_json: bool) -> None:
     """Print the figures as text or as JSON."""
-    model = predicting.load_table_model(path)
+    saved, flagged = SavedModel(path), FlagCount()
+    model = saved.model
     classifies = isinstance(model, TableClassifier)
     pairs, n_rows = [], 0
-    for block in predicting.batches(model, test):
+    for block in saved.batches(test):
         name = block.find(model.target_name_)
         y = block.labels(name) if classifies else pd.Series(block.numbers(name))
         known, truth = model.truth(y)
-        pairs.append((truth, model.predict(predicting.features(model, block))[known]))
+        features = saved.features(block)
+        pairs.append((truth, model.predict(features)[known]))
+        flagged.add(model.flags(features))
         n_rows += len(block)
     n_scored = sum(len(truth) for truth, _ in pairs)
     if not n_scored:
@@ -41,6 +45,7 @@ def evaluate(path: str, test: TableFile, as_json: bool) -> None:
     else:
         report |= _error_figures(*map(np.concatenate, zip(*pairs, strict=True)))
     click.echo(json.dumps(report, indent=2) if as_json else _as_text(report))
+    flagged.warn(test)
 
 
 def _class_figures(
@@ -66,7 +71,7 @@ def _class_figures(
             "f1": _ratio(2 * right, support + guesses[label]),
             "support": support,
         }
-    recalls = [each["recall"] for each in figures.values() if each["support"]]
+    recalls = [each["recall"] for each in figures.values() if each["recall"] is not None]
     return {
         "accuracy": sum(counts[label, label] for label in labels) / counts.total(),
         "balanced_accuracy": float(np.mean(recalls)),
@@ -75,7 +80,7 @@ def _class_figures(
     }
 
 
-def _ratio(part: int, whole: int) -> Any:
+def _ratio(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
 

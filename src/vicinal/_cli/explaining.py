@@ -7,20 +7,22 @@ import contextlib
 import click
 import pandas as pd
 
-from vicinal._cli import files, pictures, predicting, terminal
-from vicinal._tables.cells import printable
+from vicinal._cli import files, pictures, terminal
+from vicinal._cli.applying import SavedModel
+from vicinal._tables.names import printable
 from vicinal._tables.reading import Block, TableFile
 
 _LEADING = ["query", "row", "label", "distance", "vote"]
+_MOST_NEIGHBOURS = 50  # Every row that ties with the k-th votes, and those may be thousands.
+_MOST_COLUMNS = 20
 
 
 def explain(path: str, new: TableFile, *, row: int, plot: str | None) -> None:
     """Print, and perhaps draw, the neighbours of one row."""
     files.refuse_overwriting([plot], [path, new.path])
     with pictures.figure_for(plot) if plot else contextlib.nullcontext() as figure:
-        model = predicting.load_table_model(path)
-        block = _find_row(new, row)
-        query = predicting.features(model, block)
+        saved, block = SavedModel(path), _find_row(new, row)
+        model, query = saved.model, saved.features(block)
         answer = model.assess(query).iloc[0]
         neighbours = model.explain(query)
         shares = neighbours.iloc[:, -len(model.columns_) :].set_axis(model.columns_, axis=1)
@@ -33,7 +35,10 @@ def explain(path: str, new: TableFile, *, row: int, plot: str | None) -> None:
     if answer["flags"]:
         click.echo(printable(f"Flags: {answer['flags']}"))
     click.echo("\nThe row, and its nearest training rows by number:")
-    click.echo(terminal.tabulate(_side_by_side(block, neighbours, model.summary().columns)))
+    shown = neighbours[:_MOST_NEIGHBOURS]
+    click.echo(terminal.tabulate(_side_by_side(block, shown, saved.summary.columns)))
+    if rest := len(neighbours) - len(shown):
+        click.echo(f"... and {rest:,} more, with {1 - shown['vote'].sum():.0%} of the vote")
     if (totals := shares.sum().sort_values(ascending=False)).any():
         means = totals / totals.sum()
         parts = [f"{name} {share:.0%}" for name, share in means.items() if share >= 0.005]
@@ -50,10 +55,11 @@ def _find_row(file: TableFile, row: int) -> Block:
 
 
 def _side_by_side(block: Block, neighbours: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
-    """Put the query's cells above the neighbours', for the columns that the model compares."""
+    """Put the query's cells above the neighbours', in the columns that weigh most."""
     stored = columns[columns["note"].ne("ignored") & columns["note"].ne("the target")]
     cells = neighbours.iloc[:, len(_LEADING) : len(_LEADING) + len(stored)]
-    used = stored.index[stored["weight"] > 0]
+    heaviest = stored["weight"].rank(method="first", ascending=False) <= _MOST_COLUMNS
+    used = stored.index[heaviest & (stored["weight"] > 0)]
     cells = cells.set_axis(stored.index, axis=1)[used]
     head = neighbours[_LEADING[2:]].round({"distance": 3, "vote": 3})
     own = [None] * head.shape[1] + [block.column(block.find(name))[0].as_py() for name in used]

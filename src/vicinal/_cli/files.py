@@ -40,14 +40,6 @@ def named_columns(block: Block, options: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(block.find(name) for part in parts for name in part))
 
 
-def unused_name(name: str, taken: Iterable[str], suffix: str) -> str:
-    """Add a suffix to a column's name for as long as another column has that name."""
-    keys = {each.casefold() for each in taken}
-    while name.casefold() in keys:
-        name = f"{name}_{suffix}"
-    return name
-
-
 def _identity(file: str | os.PathLike | int) -> object:
     try:
         status = os.stat(file)

@@ -11,9 +11,9 @@ import pandas as pd
 
 from vicinal._cli import files, pictures, terminal
 from vicinal._tables.base import TableModel
-from vicinal._tables.cells import printable
 from vicinal._tables.model_file import load, write_model
 from vicinal._tables.models import TableClassifier, TableRegressor
+from vicinal._tables.names import printable
 from vicinal._tables.reading import Block, TableFile
 from vicinal._tables.writing import replacing
 

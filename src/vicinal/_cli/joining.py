@@ -11,9 +11,10 @@ import pyarrow as pa
 
 from vicinal._cli import files, terminal
 from vicinal._estimators.neighbors import NearestNeighbors
-from vicinal._tables.cells import count_keys, is_text, tidy
-from vicinal._tables.columns import Category, read
-from vicinal._tables.inference import infer
+from vicinal._tables.cells import Text, Tidy, tidy
+from vicinal._tables.columns import Category, Source
+from vicinal._tables.inference import Used, infer
+from vicinal._tables.names import set_apart
 from vicinal._tables.reading import Block, TableFile
 from vicinal._tables.writing import write_csv
 
@@ -49,37 +50,29 @@ class _Attributes:
 
     def __init__(self, right: Block, on: Sequence[str], raw: bool) -> None:
         self.names = files.named_columns(right, on)
-        self.kinds: dict[str, str] = {}
-        self.scales: dict[str, float] = {}
-        self.categories: dict[str, Category] = {}
         frame = right.frame(self.names, numbers=self.names if raw else ())
+        self.sources: list[Source] = []
+        self.scales: dict[str, float] = {}
         for name in self.names:
             cells = tidy(frame[name])
-            kind = self.kinds[name] = _kind_of(cells)
-            if kind == "category":
-                self.categories[name] = Category.of(name, count_keys(cells).index.tolist(), False)
-            else:
-                spread = pd.Series(read(kind, cells, []).values).std(ddof=0)
+            self.sources.append(source := _source(name, cells))
+            if source.kind != "category":
+                spread = pd.Series(source.read(cells).values).std(ddof=0)
                 self.scales[name] = spread if spread > 0 and not raw else 1.0
 
     def points(self, block: Block) -> np.ndarray:
-        numbers, dates = (
-            [name for name in self.names if self.kinds[name] == kind] for kind in ("number", "date")
-        )
-        frame = block.frame(self.names, text=self.names, numbers=numbers, dates=dates)
+        frame = block.frame_as({source.name: source.kind for source in self.sources})
         parts = []
-        for name, spelling in zip(self.names, frame.columns, strict=True):
-            cells, category = tidy(frame[spelling]), self.categories.get(name)
-            reading = read(self.kinds[name], cells, category.levels if category else [])
-            if category:
-                gaps = np.isnan(reading.values) & ~reading.unread
-                parts.append(np.where(gaps[:, None], np.nan, category.encode(reading)))
+        for source, spelling in zip(self.sources, frame.columns, strict=True):
+            reading = source.read(cells := tidy(frame[spelling]))
+            if isinstance(source, Category):
+                parts.append(np.where(reading.gaps[:, None], np.nan, source.encode(reading)))
             elif reading.unread.any():
                 position = int(reading.unread.argmax())
-                cause = f"{cells.iloc[position]!r} is not a {self.kinds[name]}"
+                cause = f"{str(cells[position])!r} is not a {source.kind}"
                 raise block.error(spelling, position, cause)
             else:
-                parts.append(reading.values / self.scales[name])
+                parts.append(reading.values / self.scales[source.name])
         return np.column_stack(parts)
 
 
@@ -126,12 +119,14 @@ def join(
             warnings.warn(f"{file}: rows with a gap were not matched: {count:,}", stacklevel=1)
 
 
-def _kind_of(cells: pd.Series) -> str:
+def _source(name: str, cells: Tidy) -> Source:
     """Read a column as a model would, but keep one that it would leave out: it was asked for."""
-    if not is_text(cells):
-        return "date" if cells.dtype.kind == "M" else "number"
-    column = infer(cells).column
-    return "category" if column is None or column.kind == "ordered" else column.kind
+    if not isinstance(cells, Text):
+        return Source(name, "date" if cells.dtype.kind == "M" else "number", [])
+    verdict = infer(name, cells)
+    if isinstance(verdict, Used) and not verdict.column.levels:
+        return verdict.column
+    return Category.of(name, cells.key_counts(), has_gaps=False)
 
 
 def _complete(points: np.ndarray) -> np.ndarray:
@@ -154,6 +149,6 @@ def _pairs(
         distance_name: pa.array(distances[listed], mask=unmatched),
     }
     for side, block, taken in (("left", left, places), ("right", right, matches)):
-        for name in block.names:
-            columns[files.unused_name(name, columns, side)] = block.column(name).take(taken)
+        names = set_apart(block.names, columns, f"_{side}")
+        columns |= dict(zip(names, block.cells.table.take(taken).columns, strict=True))
     return pa.table(columns)

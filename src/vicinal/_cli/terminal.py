@@ -49,7 +49,7 @@ def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def spell(value: Any) -> str:
     """Write a value for a reader, with control characters escaped."""
-    from vicinal._tables.cells import printable
+    from vicinal._tables.names import printable
 
     if isinstance(value, float):
         return f"{value:.{4 if abs(value) < 1 else 7}g}"

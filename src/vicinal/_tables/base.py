@@ -16,13 +16,14 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal._estimators.validation import check_targets
-from vicinal._tables.cells import find_column, find_columns, key, tidy
-from vicinal._tables.columns import Column, Floats
-from vicinal._tables.encoder import Encoder
-from vicinal._tables.inference import infer
+from vicinal._tables.cells import Tidy, tidy
+from vicinal._tables.doubts import Doubts
+from vicinal._tables.encoder import Encoder, Readings
+from vicinal._tables.inference import Used, infer
 from vicinal._tables.inputs import Answers, as_frame, as_series, is_frame
 from vicinal._tables.learned import Learned
-from vicinal._tables.parsing import Reading
+from vicinal._tables.names import Names, key, set_apart
+from vicinal._tables.parsing import Floats
 from vicinal._tables.repeats import ask_once, distinct
 from vicinal._tables.summary import Summary
 from vicinal._tables.tasks import Task
@@ -70,9 +71,7 @@ class TableModel(BaseEstimator, ABC):
         self
         """
         self._validate_params()
-        frame = as_frame(X)
-        find_columns(frame.columns, frame.columns)  # Refuses names that clash.
-        frame, target = self._split(frame, y)
+        frame, target = self._split(as_frame(X), y)
         known, answers = self._read_target(target)
         if len(answers) < max(2, self.n_neighbors or 0):
             raise ValueError(
@@ -82,27 +81,29 @@ class TableModel(BaseEstimator, ABC):
         task = self._task(answers)
 
         notes = self._excluded(frame, target)
-        kept = {name: tidy(frame[name][known]) for name in frame.columns if name not in notes}
-        table = pd.DataFrame(kept)
-        encoder = Encoder.unweighted(_infer_columns(table, frame, notes))
-        choice, score = task.learn(encoder, encoder.read(table), answers)
-        return self._adopt(
-            Learned(
-                names=frame.columns.tolist(),
-                named=is_frame(X),
-                notes=notes,
-                table=table.set_axis(np.flatnonzero(known)),
-                target="y" if target.name is None else str(target.name),
-                y=answers.copy(),
-                n_dropped=len(known) - len(answers),
-                choice=choice,
-                score=score,
-            )
+        rows = frame if known.all() else frame[known]
+        table = {name: tidy(rows[name]) for name in frame.columns if name not in notes}
+        used = _infer_columns(table, frame, notes)
+        readings = {each.column.name: each.reading for each in used}
+        encoder = Encoder.unweighted([each.column for each in used])
+        choice, score = task.learn(encoder, readings, answers)
+        learned = Learned(
+            names=frame.columns.tolist(),
+            named=is_frame(X),
+            notes=notes,
+            rows=np.flatnonzero(known),
+            table=table,
+            target="y" if target.name is None else str(target.name),
+            y=answers.copy(),
+            n_dropped=len(known) - len(answers),
+            choice=choice,
+            score=score,
         )
+        return self._adopt(learned, readings)
 
     def _split(self, frame: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, pd.Series]:
         if isinstance(y, str):
-            name = find_column(y, frame.columns)
+            name = Names(frame.columns).find(y)
             return frame.drop(columns=name), as_series(frame[name])
         target: Any = y if y is None else as_series(y)
         check_targets(target if y is None else np.empty(len(target)), len(frame), self)
@@ -110,8 +111,9 @@ class TableModel(BaseEstimator, ABC):
 
     def _excluded(self, frame: pd.DataFrame, target: pd.Series) -> dict[str, str]:
         """Return the columns that must not be looked at, with the reason."""
-        notes = dict.fromkeys(find_columns(self._ignored(), frame.columns), "ignored")
-        for name in frame.columns:
+        names = Names(frame.columns)
+        notes = dict.fromkeys(map(names.find, self._ignored()), "ignored")
+        for name in map(names.find, frame.columns):  # Refuses names that clash.
             if key(name) == key(target.name) and as_series(frame[name]).equals(target):
                 notes[name] = "the target"
         return notes
@@ -119,11 +121,11 @@ class TableModel(BaseEstimator, ABC):
     def _ignored(self) -> list[str]:
         return [] if self.ignore is None else [str(name) for name in np.ravel(self.ignore)]
 
-    def _adopt(self, learned: Learned) -> Self:
+    def _adopt(self, learned: Learned, readings: Readings) -> Self:
         """Fit the inner estimator, and only then replace what the model knew, in one step."""
         encoder, n_neighbors, weights, _ = learned.choice
         estimator = self._task(learned.y).estimator(n_neighbors, weights)
-        estimator.fit(encoder.points(encoder.read(learned.table)), learned.y)
+        estimator.fit(encoder.points(readings), learned.y)
         self.__dict__.update(_learned=learned, estimator_=estimator)
         return self
 
@@ -131,6 +133,10 @@ class TableModel(BaseEstimator, ABC):
     def _state(self) -> Learned:
         check_is_fitted(self)
         return self._learned
+
+    @property
+    def _encoder(self) -> Encoder:
+        return self._state.choice.encoder
 
     @property
     def n_features_in_(self) -> int:
@@ -157,7 +163,7 @@ class TableModel(BaseEstimator, ABC):
     @property
     def column_weights_(self) -> dict[str, float]:
         """The weight of each of those columns, where the heaviest has 1."""
-        return self._state.choice.encoder.column_weights
+        return dict(self._encoder.column_weights)
 
     @property
     def cv_results_(self) -> dict[str, Any]:
@@ -176,9 +182,9 @@ class TableModel(BaseEstimator, ABC):
 
         It is 1 for a row with a value far out of range, whatever that column's weight.
         """
-        encoder, readings = self._state.choice.encoder, self._read(X)
-        shares = ask_once(self.estimator_.unusualness, encoder.points(readings))
-        return np.maximum(shares, encoder.far_out(readings))
+        readings = self._read(X)
+        shares = ask_once(self.estimator_.unusualness, self._encoder.points(readings))
+        return np.maximum(shares, Doubts(self._encoder, readings).far_out())
 
     def flags(self, X: Any) -> np.ndarray:
         """Return what makes each row's answer doubtful, by column; "" where nothing does.
@@ -186,7 +192,7 @@ class TableModel(BaseEstimator, ABC):
         A row is flagged for an unseen category, a cell that cannot be read, a value far out of
         the training range, or gaps in most of its columns or in most of their weight.
         """
-        return self._state.choice.encoder.flags(self._read(X))
+        return Doubts(self._encoder, self._read(X)).flags()
 
     def explain(self, X: Any) -> pd.DataFrame:
         """Return the training rows behind each prediction, as they were given.
@@ -201,18 +207,16 @@ class TableModel(BaseEstimator, ABC):
         """
         points, learned = self._encode(X), self._state
         found = self.estimator_.explain(points)
-        neighbours = learned.table.take(found["neighbor"])
+        nearest = found["neighbor"].to_numpy()
         head = found[["query", "label", "distance", "vote"]].reset_index(drop=True)
-        head.insert(1, "row", neighbours.index.to_numpy())
-
-        by_coordinate = found.filter(regex="^share_").to_numpy()
-        owners = learned.choice.encoder.coordinate_owners
-        shares = {
-            f"share_{name}": by_coordinate[:, owners == number].sum(axis=1)
-            for number, name in enumerate(self.columns_)
-        }
-        cells = neighbours.set_axis(_set_apart(neighbours.columns, {*head, *shares}), axis=1)
-        return pd.concat([head, cells.reset_index(drop=True), pd.DataFrame(shares)], axis=1)
+        head.insert(1, "row", learned.rows[nearest])
+        shares = pd.DataFrame(
+            self._encoder.by_column(found.filter(regex="^share_").to_numpy()),
+            columns=[f"share_{name}" for name in self.columns_],
+        )
+        names = set_apart(list(learned.table), [*head, *shares], "_", form=str)
+        cells = [column.take(nearest) for column in learned.table.values()]
+        return pd.concat([head, pd.DataFrame(dict(zip(names, cells, strict=True))), shares], axis=1)
 
     def summary(self) -> Summary:
         """Return how each column was read, what was chosen, and a score on held-out rows."""
@@ -237,7 +241,7 @@ class TableModel(BaseEstimator, ABC):
             **learned.score._asdict(),
         )
 
-    def _read(self, X: Any) -> list[Reading]:
+    def _read(self, X: Any, only_weighted: bool = False) -> Readings:
         learned, frame = self._state, as_frame(X)
         if not (is_frame(X) and learned.named):
             if frame.shape[1] != len(learned.names):
@@ -248,26 +252,35 @@ class TableModel(BaseEstimator, ABC):
             frame = frame.set_axis(learned.names, axis="columns")
         if len(frame) == 0:
             raise ValueError("The table has no rows.")
-        return learned.choice.encoder.read(frame)
+        return self._encoder.read(frame, only_weighted=only_weighted)
 
     def _encode(self, X: Any) -> Floats:
-        return self._state.choice.encoder.points(self._read(X))
+        return self._encoder.points(self._read(X, only_weighted=True))
 
     def _ask(self, method: str, X: Any, *options: Any) -> np.ndarray:
         points = self._encode(X)
         return ask_once(getattr(self.estimator_, method), points, *options)
 
-    def _assessment(self, X: Any, answer: Callable[[Floats], tuple[Named, Named]]) -> pd.DataFrame:
-        """Put the unusualness and flags between the two sets of columns that `answer` gives."""
-        encoder, readings = self._state.choice.encoder, self._read(X)
-        points, places = distinct(encoder.points(readings))
+    def _assessment(
+        self, X: Any, answer: Callable[[Floats], tuple[Named, Named]], unsure: dict[str, float]
+    ) -> pd.DataFrame:
+        """Put the unusualness and flags between the two sets of columns that `answer` gives.
+
+        A row whose neighbours say nothing about it takes the values in `unsure`.
+        """
+        readings = self._read(X)
+        points, places = distinct(self._encoder.points(readings))
         main, extra = answer(points)
-        found = main | {"unusualness": self.estimator_.unusualness(points)} | extra
-        answers = pd.DataFrame(found).take(places)
-        answers.index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(places))
-        answers.loc[encoder.far_out(readings), "unusualness"] = 1.0
-        answers.insert(len(main) + 1, "flags", encoder.flags(readings))
-        return answers
+        main["unusualness"] = self.estimator_.unusualness(points)
+        main, extra = ({name: x[places] for name, x in part.items()} for part in (main, extra))
+
+        doubts = Doubts(self._encoder, readings)
+        main["unusualness"][doubts.far_out()] = 1.0
+        groundless = doubts.groundless()
+        for name, value in unsure.items():
+            main[name][groundless] = value
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(main | {"flags": doubts.flags()} | extra, index=index)
 
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, Any]:
         """Return the truth, the prediction and the weight of each row that has a target."""
@@ -293,7 +306,9 @@ class TableModel(BaseEstimator, ABC):
             parameters["class_weight"] = dict(parameters["class_weight"])
         model = cls(**parameters)
         model._validate_params()
-        return model._adopt(Learned.from_state(state["learned"]))
+        learned = Learned.from_state(state["learned"])
+        weighted = [column for column, _ in learned.choice.encoder.factors]
+        return model._adopt(learned, {c.name: c.read(learned.table[c.name]) for c in weighted})
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -301,28 +316,19 @@ class TableModel(BaseEstimator, ABC):
         return tags
 
 
-def _set_apart(names: pd.Index, taken: set[Any]) -> list[str]:
-    """Add underscores to those of `names` that are `taken`."""
-    renamed = []
-    for name in names:
-        if name in taken:
-            while name in taken or name in names:
-                name += "_"
-            taken.add(name)
-        renamed.append(name)
-    return renamed
-
-
-def _infer_columns(table: pd.DataFrame, given: pd.DataFrame, notes: dict[str, str]) -> list[Column]:
+def _infer_columns(
+    table: dict[str, Tidy], given: pd.DataFrame, notes: dict[str, str]
+) -> list[Used]:
     """Return the usable columns, and add a note on every column to `notes`."""
-    columns = []
-    for name in table.columns:
-        column, notes[name], warn = infer(table[name], given[name].dtype == "category")
-        if warn:
-            warnings.warn(f"Column {name!r}: {notes[name]}.", stacklevel=3)
-        if column is not None:
-            columns.append(column)
-    if not columns:
+    used, dtypes = [], given.dtypes.to_dict()
+    for name, cells in table.items():
+        verdict = infer(name, cells, isinstance(dtypes[name], pd.CategoricalDtype))
+        notes[name] = verdict.note
+        if verdict.warn:
+            warnings.warn(f"Column {name!r}: {verdict.note}.", stacklevel=3)
+        if isinstance(verdict, Used):
+            used.append(verdict)
+    if not used:
         reasons = ", ".join(f"{name!r}: {note}" for name, note in notes.items())
         raise ValueError(f"No column is left to predict from ({reasons or 'the table has none'}).")
-    return columns
+    return used

@@ -1,18 +1,19 @@
-"""Reading a table's cells: names, gaps and text.
+"""The three forms of a column: numbers, naive UTC times, and `Text`.
 
-`tidy` brings any column to one of three forms (numbers, naive UTC times, or categorical text),
-so that the rest of the package meets no other dtype and parses each distinct text only once.
+`tidy` brings any pandas column to one of them, so that the rest of the package meets no other
+dtype and parses each distinct text only once.
 """
 
 from __future__ import annotations
 
-import difflib
-import unicodedata
-from collections.abc import Iterable
-from typing import Any
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+
+from vicinal._tables.names import key
 
 GAPS = ("", "?")
 """Text that is a gap in any column."""
@@ -21,87 +22,84 @@ GAP_WORDS = ("na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", ".")
 """Text that is a gap among numbers, dates or truth values, but a label among labels."""
 
 
-def key(value: object) -> str:
-    """Return the form under which names and categories are compared."""
-    text = unicodedata.normalize("NFKC", str(value)).strip().casefold()
-    # A column of whole numbers turns to floats when it gains a gap; 3.0 is still category 3.
-    return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text
+@dataclass(frozen=True, eq=False)
+class Text:
+    """A column as its distinct texts, and each cell's place among them: -1 where it is missing."""
+
+    texts: list[str]
+    codes: np.ndarray
+    ordered: bool = False  # whether the order of `texts` means something
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, row: int) -> str | None:
+        return self.texts[self.codes[row]] if self.codes[row] >= 0 else None
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """The key of each text."""
+        return list(map(key, self.texts))
+
+    def counts(self) -> np.ndarray:
+        """Count the cells that hold each text."""
+        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.texts))
+
+    def key_counts(self) -> Counter[str]:
+        """Count the cells under each key, gaps aside."""
+        counts: Counter[str] = Counter()
+        for name, count in zip(self.keys, self.counts().tolist(), strict=True):
+            if count and name not in GAPS:
+                counts[name] = counts.get(name, 0) + count
+        return counts
+
+    def spread(self, by_text: np.ndarray, missing: object) -> np.ndarray:
+        """Turn a value for each text into one for each cell."""
+        return np.append(by_text, np.array(missing, by_text.dtype))[self.codes]
+
+    def take(self, rows: np.ndarray) -> pd.Categorical[str]:
+        """Return some of the cells, at a cost that does not grow with the rest."""
+        used, codes = np.unique(self.codes[rows], return_inverse=True)
+        texts = [self.texts[code] for code in used if code >= 0]
+        return pd.Categorical.from_codes(codes - (len(used) - len(texts)), pd.Index(texts))
 
 
-def printable(text: object) -> str:
-    """Escape the characters that a terminal would act on."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+Tidy = np.ndarray | Text
 
 
-def find_column(name: object, names: Iterable[Any]) -> Any:
-    """Return the one of `names` that is `name`, whatever its case or surrounding spaces."""
-    return find_columns([name], names)[0]
-
-
-def find_columns(wanted: Iterable[object], names: Iterable[Any]) -> list[Any]:
-    """Do `find_column` for each of `wanted`."""
-    by_key: dict[str, list[Any]] = {}
-    for name in names:
-        by_key.setdefault(key(name), []).append(name)
-    found = []
-    for name in wanted:
-        matches = by_key.get(key(name), [])
-        if len(matches) > 1:
-            raise ValueError(f"The columns {matches} have the same name: rename or drop one.")
-        if not matches:
-            close = difflib.get_close_matches(key(name), by_key, n=1)
-            hint = f" Did you mean {by_key[close[0]][0]!r}?" if close else ""
-            raise ValueError(f"The table has no column {name!r}.{hint}")
-        found.append(matches[0])
-    return found
-
-
-def is_text(cells: pd.Series) -> bool:
-    """Tell whether a tidy column holds text."""
-    return isinstance(cells.dtype, pd.CategoricalDtype)
-
-
-def tidy(cells: pd.Series) -> pd.Series:
-    """Return a column as NumPy numbers, naive UTC times, or categorical text."""
-    cells = cells.reset_index(drop=True).infer_objects()
+def tidy(cells: pd.Series) -> Tidy:
+    """Return a copy of a column as NumPy numbers, naive UTC times, or text."""
+    if cells.dtype == object:
+        cells = cells.infer_objects()
     kind = cells.dtype.kind
     if kind == "c":
         raise ValueError(f"Complex data not supported: column {cells.name!r}.")
     if kind == "m":
-        return cells.dt.total_seconds().astype(np.float64)
+        return cells.dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
     if kind == "M":
-        return pd.to_datetime(cells, utc=True).dt.tz_localize(None).astype("datetime64[us]")
-    if kind in "iuf":
-        numbers = cells.to_numpy(np.float64, na_value=np.nan) if cells.hasnans else cells.to_numpy()
-        return pd.Series(numbers, name=cells.name)
-    return as_text(cells)
+        return pd.to_datetime(cells, utc=True).dt.tz_localize(None).to_numpy("M8[us]", copy=True)
+    if kind not in "iuf":
+        return as_text(cells)
+    if not isinstance(cells.dtype, np.dtype) and cells.hasnans:
+        return cells.to_numpy(np.float64, na_value=np.nan)
+    return cells.to_numpy(copy=True)
 
 
-def as_text(cells: pd.Series) -> pd.Series:
-    """Return a column as categorical text, keeping the order of ordered categories."""
-    ordered = is_text(cells) and bool(cells.cat.ordered)
+def as_text(cells: pd.Series) -> Text:
+    """Return a column as text, keeping the order of ordered categories."""
+    ordered = isinstance(cells.dtype, pd.CategoricalDtype) and bool(cells.dtype.ordered)
     if ordered:
-        codes, distinct = cells.cat.codes.to_numpy(), cells.cat.categories
+        codes, distinct = cells.cat.codes.to_numpy(), cells.cat.categories.array
     else:
         try:
-            codes, distinct = pd.factorize(cells)
+            codes, distinct = cells.array.factorize()
         except (TypeError, NotImplementedError) as error:
             raise TypeError(
                 f"Column {cells.name!r} holds lists or the like, but a cell argument must be a "
                 "string, a date or a number. Leave it out with `ignore`."
             ) from error
-    merged, texts = pd.factorize(np.array([str(v) for v in distinct.tolist()], dtype=object))
-    text = pd.Categorical.from_codes(np.append(merged, -1)[codes], pd.Index(texts), ordered)
-    return pd.Series(text, name=cells.name)
-
-
-def keys_of(text: pd.Series) -> pd.Series:
-    """Return the key of each distinct text."""
-    return pd.Series([key(value) for value in text.cat.categories.tolist()], dtype=object)
-
-
-def count_keys(text: pd.Series) -> pd.Series:
-    """Count the cells under each key, gaps aside: commonest first, then alphabetically."""
-    counts = pd.Series(text.value_counts(sort=False).to_numpy()).groupby(keys_of(text)).sum()
-    counts = counts[(counts > 0) & ~counts.index.isin(GAPS)]
-    return counts.sort_values(ascending=False, kind="stable")
+    texts = list(map(str, distinct.tolist()))
+    if not isinstance(cells.dtype, pd.StringDtype):  # 1 and "1" are one text.
+        merged, unique = pd.factorize(np.array(texts, dtype=object))
+        codes, texts = np.append(merged, -1)[codes], unique.tolist()
+    return Text(texts, codes.astype(np.min_scalar_type(-1 - len(texts))), ordered)

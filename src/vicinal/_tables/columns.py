@@ -7,31 +7,46 @@ label cannot leak into a leave-one-out score.
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from vicinal._tables.parsing import Reading, as_days, as_numbers, as_positions, as_truths
-
-Floats = NDArray[np.float64]
+from vicinal._tables import parsing
+from vicinal._tables.cells import Tidy
+from vicinal._tables.parsing import Floats, Reading
 
 CODE_WIDTH = 16
 """The most coordinates that a category takes."""
 
-_KNOTS = 65
+_KNOT_SHARES = np.union1d(np.linspace(0, 1, 65), [0.001, 0.999])
 _CYCLES_IN_DAYS = (1.0, 7.0, 365.2425)
-_READERS = {"number": as_numbers, "date": as_days, "boolean": as_truths}
-
-
-def read(kind: str, cells: pd.Series, levels: list[str]) -> Reading:
-    """Read a tidy column as the given kind."""
-    return _READERS[kind](cells) if kind in _READERS else as_positions(cells, levels)
+_PARSERS = {"number": parsing.as_numbers, "date": parsing.as_days, "boolean": parsing.as_truths}
 
 
 @dataclass(frozen=True)
-class Scale:
+class Source:
+    """A column of the table, and what to read it as."""
+
+    name: str
+    kind: str  # number, date, boolean, ordered or category
+    levels: list[str]  # the keys of the last two
+
+    def read(self, cells: Tidy) -> Reading:
+        """Read the cells as this kind, whatever they hold."""
+        if self.kind in _PARSERS:
+            return _PARSERS[self.kind](cells)
+        return parsing.as_positions(cells, self._positions)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {level: position for position, level in enumerate(self.levels)}
+
+
+@dataclass(frozen=True)
+class Scale(Source):
     """A column whose values lie along a line: numbers, dates, booleans or ordered categories.
 
     Values map to positions by a rising broken line through (`knots`, `positions`): the mean of
@@ -39,9 +54,6 @@ class Scale:
     crowded end and holds outliers in; the value keeps a wide gap wide.
     """
 
-    name: str
-    kind: str
-    levels: list[str]
     knots: Floats
     positions: Floats
     median: float
@@ -50,12 +62,12 @@ class Scale:
     has_gaps: bool
 
     @classmethod
-    def of(cls, name: str, kind: str, levels: list[str], values: Floats) -> Scale:
+    def of(cls, source: Source, values: Floats) -> Scale:
         """Fit a scale to values that are not all gaps."""
+        name, kind, levels = source.name, source.kind, source.levels
         known = np.sort(values[~np.isnan(values)])
-        shares = np.union1d(np.linspace(0, 1, _KNOTS), [0.001, 0.999])
-        knots = np.unique(np.quantile(known, shares, method="nearest"))
-        low, median, high = np.quantile(known, [0.02, 0.5, 0.98], method="nearest")
+        knots = np.unique(_quantiles(known, _KNOT_SHARES))
+        low, median, high = _quantiles(known, np.array([0.02, 0.5, 0.98]))
         spread = float(high - low or np.ptp(known) or 1.0)
 
         ranks = np.searchsorted(known, knots, "left") + np.searchsorted(known, knots, "right")
@@ -93,7 +105,11 @@ class Scale:
         return np.abs(self._excess(reading.values)) > self.spread / 2
 
     def _excess(self, values: Floats) -> Floats:
-        return values - np.clip(values, self.knots[0], self.knots[-1])
+        return values - values.clip(self.knots[0], self.knots[-1])
+
+
+def _quantiles(ascending: Floats, shares: Floats) -> Floats:
+    return ascending[np.rint(shares * (len(ascending) - 1)).astype(np.intp)]
 
 
 def _damp(excess: Floats, spread: float) -> Floats:
@@ -107,7 +123,7 @@ def _shows(days: Floats, cycle: float) -> bool:
 
 
 @dataclass(frozen=True)
-class Category:
+class Category(Source):
     """A column of unordered labels, each with a code about 1 from every other.
 
     `codes` has a row for each level, one for a gap, and one for an unseen label: the origin,
@@ -115,14 +131,12 @@ class Category:
     axes, which are nearly at right angles.
     """
 
-    name: str
-    kind: str
-    levels: list[str]
     codes: Floats
 
     @classmethod
-    def of(cls, name: str, levels: list[str], has_gaps: bool) -> Category:
-        """Give each level a code, and a gap too where the column has any."""
+    def of(cls, name: str, counts: Counter[str], has_gaps: bool) -> Category:
+        """Give each of the counted keys a code, and a gap too where the column has any."""
+        levels = sorted(counts, key=lambda level: (-counts[level], level))
         count = len(levels) + has_gaps
         if count <= CODE_WIDTH:
             directions = np.eye(count)

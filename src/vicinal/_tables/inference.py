@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from vicinal._tables.cells import GAP_WORDS, GAPS, count_keys, is_text, keys_of
-from vicinal._tables.columns import Category, Column, Scale, read
+from vicinal._tables.cells import GAP_WORDS, GAPS, Text, Tidy
+from vicinal._tables.columns import Category, Column, Scale, Source
 from vicinal._tables.notation import StrayCellError, infer_numbers
 from vicinal._tables.parsing import TRUTH_WORDS, Reading
 
@@ -18,39 +19,47 @@ _FEW = 20  # So few distinct values are never taken for identifiers.
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|number|no|unnamed: \d+)\W*$)|[a-z]I[dD]$")
 
 
-class Verdict(NamedTuple):
-    """A column's encoding, or None where it is left out; what to tell the user, or warn of."""
+class Used(NamedTuple):
+    """A column's encoding, and its training cells as read; what to tell the user, or warn of."""
 
-    column: Column | None
+    column: Column
+    reading: Reading
     note: str
     warn: bool = False
 
 
-def infer(cells: pd.Series, declared_category: bool = False) -> Verdict:
-    """Decide how to read a tidy column. A declared category is one, whatever its labels."""
-    name = str(cells.name)
-    if not is_text(cells):
-        return _scale(name, "date" if cells.dtype.kind == "M" else "number", cells, [])
-    if cells.cat.ordered:
-        levels = [level for level in keys_of(cells).unique() if level not in GAPS]
-        return _scale(name, "ordered", cells, levels)
+class LeftOut(NamedTuple):
+    """Why a column cannot help."""
 
-    counts = count_keys(cells)
-    n_gaps = len(cells) - int(counts.sum())
+    note: str
+    warn: bool = False
+
+
+def infer(name: str, cells: Tidy, declared_category: bool = False) -> Used | LeftOut:
+    """Decide how to read a column. A declared category is one, whatever its labels."""
+    if not isinstance(cells, Text):
+        return _scale(Source(name, "date" if cells.dtype.kind == "M" else "number", []), cells)
+    if cells.ordered:
+        levels = [level for level in dict.fromkeys(cells.keys) if level not in GAPS]
+        return _scale(Source(name, "ordered", levels), cells)
+
+    counts = cells.key_counts()
     if declared_category and len(counts) > 1:
-        return _category(name, counts, n_gaps)
-    if counts.index.difference(list(GAP_WORDS)).isin(TRUTH_WORDS).all():
-        return _scale(name, "boolean", cells, [])
-    if _mostly_read(read("date", cells, [])):
-        return _scale(name, "date", cells, [])
-    text = pa.array(counts.index.tolist(), pa.string()).take(np.arange(len(counts)).repeat(counts))
+        return _category(name, cells, counts)
+    if all(level in TRUTH_WORDS or level in GAP_WORDS for level in counts):
+        return _scale(Source(name, "boolean", []), cells)
+    dates = Source(name, "date", [])
+    if _mostly_read(days := dates.read(cells)):
+        return _scale(dates, cells, days)
+    text = pa.array(list(counts), pa.string())
+    text = text.take(np.arange(len(counts)).repeat(list(counts.values())))
     holds = _holds(text, ".")
     if holds != "numbers" and _holds(text, ",") == "numbers":
-        return Verdict(None, "has decimal commas: read the file with vicinal.read_table", True)
+        return LeftOut("has decimal commas: read the file with vicinal.read_table", True)
     if holds != "words":
-        return _scale(name, "number", cells, [])
-    reason = _why_not_a_category(counts, n_gaps)
-    return Verdict(None, reason) if reason else _category(name, counts, n_gaps)
+        return _scale(Source(name, "number", []), cells)
+    reason = _why_not_a_category(counts, has_gaps=counts.total() < len(cells))
+    return LeftOut(reason) if reason else _category(name, cells, counts)
 
 
 def _holds(text: pa.Array, decimal: str) -> Literal["numbers", "numbers and strays", "words"]:
@@ -66,21 +75,22 @@ def _mostly_read(reading: Reading) -> bool:
     return bool(n_read > n_unread and n_unread <= max(1, n_read // 4))
 
 
-def _scale(name: str, kind: str, cells: pd.Series, levels: list[str]) -> Verdict:
-    values, unread = read(kind, cells, levels)
+def _scale(source: Source, cells: Tidy, reading: Reading | None = None) -> Used | LeftOut:
+    values, unread = reading = reading or source.read(cells)
     known = values[~np.isnan(values)]
     if len(known) == 0:
-        return Verdict(None, "empty")
+        return LeftOut("empty")
     if np.ptp(known) == 0 and len(known) == len(values):  # With gaps, it is a tick or a blank.
-        return Verdict(None, "constant")
-    if kind == "number" and _numbers_identify(name, known, cells.dtype.kind != "f"):
-        return Verdict(None, "identifier")
+        return LeftOut("constant")
+    may_count_rows = isinstance(cells, Text) or cells.dtype.kind != "f"
+    if source.kind == "number" and _numbers_identify(source.name, known, may_count_rows):
+        return LeftOut("identifier")
 
-    notes = _gap_note(len(values) - len(known) - int(unread.sum()))
+    notes = _gap_note(int(reading.gaps.sum()))
     if unread.any():
-        example = str(cells.iloc[int(unread.argmax())])
-        notes.append(f"{unread.sum():,} not a {kind} (such as {example[:40]!r}), read as gaps")
-    return Verdict(Scale.of(name, kind, levels, values), "; ".join(notes), bool(unread.any()))
+        example = str(cells[int(unread.argmax())])[:40]
+        notes.append(f"{unread.sum():,} not a {source.kind} (such as {example!r}), read as gaps")
+    return Used(Scale.of(source, values), reading, "; ".join(notes), bool(unread.any()))
 
 
 def _numbers_identify(name: str, known: np.ndarray, may_count_rows: bool) -> bool:
@@ -97,20 +107,23 @@ def _numbers_identify(name: str, known: np.ndarray, may_count_rows: bool) -> boo
     return bool(0 <= known.min() <= _FEW or len(known) > 10 * _FEW)
 
 
-def _why_not_a_category(counts: pd.Series, n_gaps: int) -> str | None:
+def _why_not_a_category(counts: Counter[str], has_gaps: bool) -> str | None:
     if len(counts) == 1:
-        return None if n_gaps else "constant"
-    is_prose = np.mean([len(level.split()) for level in counts.index[:1000]]) >= 5
-    if is_prose and (counts == 1).mean() >= 1 / 3:
+        return None if has_gaps else "constant"
+    n_single = list(counts.values()).count(1)
+    n_words = np.mean([len(level.split()) for level, _ in counts.most_common(1000)])
+    if n_words >= 5 and n_single >= len(counts) / 3:
         return "free text"
-    if len(counts) > max(_FEW, counts.sum() / 2) or (len(counts) > 2 and counts.max() == 1):
+    if len(counts) > max(_FEW, counts.total() / 2) or n_single == len(counts) > 2:
         return "identifier"
     return None
 
 
-def _category(name: str, counts: pd.Series, n_gaps: int) -> Verdict:
-    column = Category.of(name, counts.index.tolist(), n_gaps > 0)
-    return Verdict(column, "; ".join([f"{len(counts):,} values", *_gap_note(n_gaps)]))
+def _category(name: str, cells: Text, counts: Counter[str]) -> Used:
+    n_gaps = len(cells) - counts.total()
+    column = Category.of(name, counts, n_gaps > 0)
+    note = "; ".join([f"{len(counts):,} values", *_gap_note(n_gaps)])
+    return Used(column, column.read(cells), note)
 
 
 def _gap_note(count: int) -> list[str]:

@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_array, column_or_1d
 
-from vicinal._tables.cells import GAPS, as_text, key, keys_of, tidy
+from vicinal._tables.cells import GAPS, as_text, tidy
+from vicinal._tables.names import key
 from vicinal._tables.parsing import as_numbers
 
 Answers = tuple[NDArray[np.bool_], np.ndarray]
@@ -27,6 +28,8 @@ def as_frame(table: Any) -> pd.DataFrame:
         array = check_array(table, dtype=None, ensure_all_finite=False)
         return pd.DataFrame(array).add_prefix("x")
     frame = table if isinstance(table, pd.DataFrame) else table.to_pandas()
+    if frame.columns.inferred_type == "string":
+        return frame
     return frame.set_axis([str(name) for name in frame.columns], axis="columns")
 
 
@@ -69,12 +72,10 @@ def read_labels(y: pd.Series, classes: np.ndarray | None = None) -> Answers:
         classes = np.array([])
 
     text = as_text(y)
-    keys = keys_of(text)
-    commonest_last = np.argsort(-text.value_counts(sort=False).to_numpy(), kind="stable")[::-1]
-    spellings = dict(zip(keys[commonest_last], text.cat.categories[commonest_last], strict=True))
+    commonest_last = np.argsort(-text.counts(), kind="stable")[::-1]
+    spellings: dict[str, Any] = {text.keys[place]: text.texts[place] for place in commonest_last}
     spellings |= {key(label): label for label in classes.tolist()}
 
-    codes = text.cat.codes.to_numpy()
-    known = ~np.append(keys.isin(GAPS), True)[codes]
-    labels = pd.Series([spellings[name] for name in keys], dtype=object)
-    return known, labels.take(codes[known]).infer_objects().to_numpy()
+    known = text.spread(np.array([name not in GAPS for name in text.keys], dtype=bool), False)
+    labels = pd.Series([spellings[name] for name in text.keys], dtype=object)
+    return known, labels.take(text.codes[known]).infer_objects().to_numpy()

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from vicinal._tables.cells import is_text
+from vicinal._tables.cells import Text, Tidy
 from vicinal._tables.columns import Category, Column, Scale
 from vicinal._tables.encoder import Encoder
 from vicinal._tables.tasks import Choice, Score
@@ -21,7 +21,8 @@ class Learned:
     names: list[str]  # Of all the columns of X.
     named: bool  # False where X was a plain array.
     notes: dict[str, str]
-    table: pd.DataFrame  # Tidy, without ignored columns; indexed by position in X.
+    rows: np.ndarray  # The positions in X of those that had a target.
+    table: dict[str, Tidy]  # Those rows, without the ignored columns.
     target: str
     y: np.ndarray
     n_dropped: int
@@ -35,12 +36,15 @@ class Learned:
             "names": self.names,
             "named": self.named,
             "notes": self.notes,
-            "rows": self.table.index.to_numpy(),
+            "rows": self.rows,
             "table": {name: _pack(cells) for name, cells in self.table.items()},
             "target": self.target,
-            "y": _pack(pd.Series(self.y, dtype="category" if self.y.dtype == object else None)),
+            "y": _pack(_as_codes(self.y) if self.y.dtype == object else self.y),
             "n_dropped": self.n_dropped,
-            "columns": [dict(vars(column)) for column in encoder.columns],
+            "columns": [
+                {field.name: getattr(column, field.name) for field in fields(column)}
+                for column in encoder.columns
+            ],
             "part_weights": encoder.weights,
             "n_neighbors": self.choice.n_neighbors,
             "weights": self.choice.weights,
@@ -52,31 +56,42 @@ class Learned:
     def from_state(cls, state: dict[str, Any]) -> Learned:
         """Undo `to_state`."""
         columns: list[Column] = [
-            (Category if fields["kind"] == "category" else Scale)(**fields)
-            for fields in state["columns"]
+            (Category if column["kind"] == "category" else Scale)(**column)
+            for column in state["columns"]
         ]
-        table = {name: _unpack(cells) for name, cells in state["table"].items()}
+        n_rows = len(state["rows"])
+        table = {name: _unpack(cells, n_rows) for name, cells in state["table"].items()}
+        y = _unpack(state["y"], n_rows)
         encoder = Encoder(columns, state["part_weights"])
         return cls(
             names=state["names"],
             named=state["named"],
             notes=state["notes"],
-            table=pd.DataFrame(table, index=state["rows"]),
+            rows=state["rows"],
+            table=table,
             target=state["target"],
-            y=np.asarray(_unpack(state["y"])),
+            y=np.array(y.texts, dtype=object)[y.codes] if isinstance(y, Text) else y,
             n_dropped=state["n_dropped"],
             choice=Choice(encoder, state["n_neighbors"], state["weights"], state["tuning"]),
             score=Score(**state["score"]),
         )
 
 
-def _pack(cells: pd.Series) -> Any:
-    if not is_text(cells):
-        return cells.to_numpy()
-    return {"texts": cells.cat.categories.tolist(), "codes": cells.cat.codes.to_numpy()}
+def _as_codes(labels: np.ndarray) -> Text:
+    coded = pd.Categorical(labels)
+    return Text(coded.categories.tolist(), coded.codes)
 
 
-def _unpack(cells: Any) -> Any:
-    if isinstance(cells, np.ndarray):
-        return cells
-    return pd.Categorical.from_codes(cells["codes"], cells["texts"])
+def _pack(cells: Tidy) -> Any:
+    return {"texts": cells.texts, "codes": cells.codes} if isinstance(cells, Text) else cells
+
+
+def _unpack(packed: Any, n_rows: int) -> Tidy:
+    values = packed["codes"] if isinstance(packed, dict) else packed
+    if values.shape != (n_rows,):
+        raise ValueError("its columns differ in length")
+    if values is packed:
+        return values
+    if values.dtype.kind != "i" or values.min() < -1 or values.max() >= len(packed["texts"]):
+        raise ValueError("a cell is not among its column's texts")
+    return Text(packed["texts"], values)

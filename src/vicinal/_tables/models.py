@@ -13,9 +13,9 @@ from sklearn.utils._param_validation import StrOptions
 
 from vicinal._estimators.targets import Labels
 from vicinal._tables.base import Named, TableModel
-from vicinal._tables.cells import key
-from vicinal._tables.columns import Floats
 from vicinal._tables.inputs import Answers, as_series, read_labels, read_values
+from vicinal._tables.names import key
+from vicinal._tables.parsing import Floats
 from vicinal._tables.tasks import Classification, Regression
 
 
@@ -99,8 +99,10 @@ class TableClassifier(ClassifierMixin, TableModel):
     def assess(self, X: Any, proba: bool = False) -> pd.DataFrame:
         """Return each row's ``prediction``, ``confidence``, ``unusualness`` and ``flags``.
 
-        The confidence is the winning share of the vote. With `proba`, every class's share follows
-        as ``probability_<label>``.
+        The confidence is the winning share of the vote. It falls to that of a blind guess, one
+        over the number of classes, for a row with a number far out of range, or with gaps in most
+        of what the model relies on. With `proba`, every class's share of the vote follows as
+        ``probability_<label>``.
         """
 
         def answer(points: Floats) -> tuple[Named, Named]:
@@ -113,7 +115,7 @@ class TableClassifier(ClassifierMixin, TableModel):
             extra = dict(zip(names, shares.T, strict=True)) if proba else {}
             return {"prediction": labels, "confidence": confidence}, extra
 
-        return self._assessment(X, answer)
+        return self._assessment(X, answer, {"confidence": 1 / len(self.classes_)})
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on the rows that have a label. `y` may name a column of `X`."""
@@ -183,13 +185,17 @@ class TableRegressor(RegressorMixin, TableModel):
         return self._ask("predict_interval", X, confidence)
 
     def assess(self, X: Any, confidence: float = 0.9) -> pd.DataFrame:
-        """Return each row's ``prediction``, ``low``, ``high``, ``unusualness`` and ``flags``."""
+        """Return each row's ``prediction``, ``low``, ``high``, ``unusualness`` and ``flags``.
+
+        The interval is that of `predict_interval`. It is infinite for a row with a number far out
+        of range, or with gaps in most of what the model relies on.
+        """
 
         def answer(points: Floats) -> tuple[Named, Named]:
             low, high = self.estimator_.predict_interval(points, confidence).T
             return {"prediction": self.estimator_.predict(points), "low": low, "high": high}, {}
 
-        return self._assessment(X, answer)
+        return self._assessment(X, answer, {"low": -np.inf, "high": np.inf})
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R² on the rows that have a target. `y` may name a column of `X`."""

@@ -7,14 +7,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vicinal._tables.cells import GAP_WORDS
+from vicinal._tables.text_arrays import any_starts_with, holds, without
 
-_NO_TEXT = pa.scalar(None, pa.string())
+_GAP_WORDS = pa.array(GAP_WORDS)
 _SPACES = " \u00a0\u202f"
-_CURRENCIES = "$€£¥"
-# (12.5), 12.5-, <0.1, 12 kg, and 1,5 beside 1.5: amounts that we will not guess at.
+_CURRENCY = r"\p{Sc}"
+_SIGN = "[-+\u2212]"
+# Amounts that we will not guess at: USD 1.50 and R$ 1,50; (1.5), 1.5-, <1 and 1 kg; and 1.5mm.
+_NAMED_MONEY = r"(?i:^([a-z]{3} |[a-z]{1,2}\$ ?)-?\d[\d.,']*[.,]\d\d$)"
 _NEARLY_A_NUMBER = (
-    r"^([(<>~] ?)?-?\d[\d,]*(\.\d+)?([-)*]| [\pL°][\pL/²³]{0,5})?$|^-?\d+[.,]\d+[\pL°]{1,3}$"
+    rf"{_NAMED_MONEY}|^([(<>~] ?)?-?\$?\d[\d,]*(\.\d+)?([-)*]| [\pL°][\pL/²³]{{0,5}})?$"
+    r"|^-?\d+[.,]\d+[\pL°]{1,3}$"
 )
+# The first bytes of what may be a number. Those from 128 begin the signs that ASCII lacks.
+_INITIALS = np.isin(np.arange(256), [*b"0123456789+-.,($<>~", *range(128, 256)])
 
 
 class StrayCellError(ValueError):
@@ -25,19 +31,14 @@ class StrayCellError(ValueError):
         self.position = position
 
 
-def without(cells: pa.Array, gaps: pa.Array) -> pa.Array:
-    """Blank the cells where ``gaps`` is true."""
-    return pc.if_else(gaps, _NO_TEXT, cells) if gaps.true_count else cells
-
-
 def spelled_as_numbers(cells: pa.Array, decimal: str) -> pa.Array:
     """Tell which cells are numbers as people write them, given the decimal mark."""
     groups = f"[{_thousands_marks(decimal)}]"
     whole = rf"(\d+|[1-9]\d{{0,2}}({groups}\d{{3}})+)"
     number = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
-    money = f"[{_CURRENCIES}]"
-    pattern = f"^[-+\u2212]?({money}[{_SPACES}]?)?{number}([{_SPACES}]?({money}|%))?$"
-    return pc.match_substring_regex(cells, pattern)
+    money = f"{_CURRENCY}[{_SPACES}]?"
+    before, after = f"({_SIGN}?({money})?|{money}{_SIGN})", f"([{_SPACES}]?[{_CURRENCY}%])?"
+    return pc.match_substring_regex(cells, f"^{before}{number}{after}$")
 
 
 def read_numbers(cells: pa.Array, decimal: str = ".") -> np.ndarray:
@@ -51,6 +52,8 @@ def infer_numbers(cells: pa.Array, decimal: str = ".") -> np.ndarray | None:
     A column that is numbers but for a few cells raises `StrayCellError`: read as categories, it
     would spoil a model without a sign.
     """
+    if _are_words(cells):
+        return None
     plain = _plain_numbers(cells, decimal)
     if plain is None and not _mostly_numbers(cells, decimal):
         return None
@@ -79,19 +82,11 @@ def as_labels(cells: pa.Array) -> pa.Array:
     return without(cells, gaps) if numbered and not _holds_codes(others) else cells
 
 
-def holds(cells: pa.Array, characters: str) -> bool:
-    """Tell whether any cell holds one of some ASCII characters, at the speed of a byte search."""
-    text = utf8(cells).tobytes()
-    return any(character in text for character in characters.encode())
-
-
-def utf8(cells: pa.Array) -> np.ndarray:
-    """View the bytes of all the cells, end to end."""
-    _, offsets, text = cells.buffers()
-    if not len(cells) or not text:
-        return np.empty(0, np.uint8)
-    start, stop = np.frombuffer(offsets, np.int32)[[cells.offset, cells.offset + len(cells)]]
-    return np.frombuffer(text, np.uint8)[start:stop]
+def _are_words(cells: pa.Array) -> bool:
+    """Rule numbers out at a glance, as most columns of text allow."""
+    if cells.null_count == len(cells) or any_starts_with(cells, _INITIALS):
+        return False
+    return not pc.match_substring_regex(cells[:64], _NAMED_MONEY).true_count
 
 
 def _finished(cells: pa.Array, decimal: str, numbers: pa.Array | None) -> np.ndarray:
@@ -110,7 +105,7 @@ def _thousands_marks(decimal: str) -> str:
 
 
 def _numeric_gaps(cells: pa.Array) -> pa.Array:
-    return pc.is_in(pc.ascii_lower(cells), pa.array(GAP_WORDS))
+    return pc.is_in(pc.ascii_lower(cells), _GAP_WORDS)
 
 
 def _plain_numbers(cells: pa.Array, decimal: str) -> pa.Array | None:
@@ -119,10 +114,10 @@ def _plain_numbers(cells: pa.Array, decimal: str) -> pa.Array | None:
         return None
     try:
         # Arrow spends long on each cell that it cannot cast, so let a few cells fail first.
-        head = _with_points(cells[:64], decimal)
-        without(head, _numeric_gaps(head)).cast(pa.float64())
         cells = _with_points(cells, decimal)
-        if holds(cells, "Nn") or "-" in head.to_pylist():
+        gaps = _numeric_gaps(head := cells[:64])
+        without(head, gaps).cast(pa.float64())
+        if gaps.true_count or holds(cells, "Nn"):
             cells = without(cells, _numeric_gaps(cells))
         return cells.cast(pa.float64())
     except pa.ArrowInvalid:
@@ -140,7 +135,7 @@ def _with_points(cells: pa.Array, decimal: str) -> pa.Array:
 
 def dressed_numbers(cells: pa.Array, decimal: str) -> pa.Array:
     """Convert numbers with thousands marks or symbols. Words become infinity."""
-    symbols = f"[{_thousands_marks(decimal)}{_CURRENCIES}]"
+    symbols = f"[{_thousands_marks(decimal)}{_CURRENCY}]"
     bare = pc.replace_substring_regex(cells, symbols, "")
     for written, meant in ((",", "."), ("\u2212", "-"), ("%", "e-2")):
         bare = pc.replace_substring(bare, written, meant)
@@ -158,9 +153,10 @@ def _mostly_numbers(cells: pa.Array, decimal: str) -> bool:
     distinct, counts = distinct.filter(kept), counts.filter(kept).to_numpy()
     is_number = spelled_as_numbers(distinct, decimal).to_numpy(zero_copy_only=False)
     numbers, words = counts[is_number].sum(), counts[~is_number].sum()
-    nearly = pc.match_substring_regex(distinct, _NEARLY_A_NUMBER).to_numpy(zero_copy_only=False)
-    if len(distinct) > 10 and (is_number | nearly).mean() > 0.9:
-        return True
+    if len(distinct) > 10:
+        nearly = pc.match_substring_regex(distinct, _NEARLY_A_NUMBER)
+        if (is_number | nearly.to_numpy(zero_copy_only=False)).mean() > 0.9:
+            return True
     few_words = words <= max(1, numbers // 20)
     few_spellings = is_number.sum() > 10 * (~is_number).sum()
     return bool(numbers and (few_words or few_spellings))
@@ -168,10 +164,7 @@ def _mostly_numbers(cells: pa.Array, decimal: str) -> bool:
 
 def _holds_codes(cells: pa.Array) -> bool:
     """Tell whether reading the cells as numbers would lose digits: 007, or a 20-digit ID."""
-    padded = cells.filter(
-        pc.or_(
-            pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1)),
-            pc.greater(pc.binary_length(cells), 15),
-        )
-    )
-    return bool(pc.ascii_is_decimal(padded).true_count)
+    lengths = pc.binary_length(cells)
+    padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(lengths, 1))
+    suspects = cells.filter(pc.or_(padded, pc.greater(lengths, 15)))
+    return bool(pc.ascii_is_decimal(suspects).true_count)

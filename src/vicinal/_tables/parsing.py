@@ -2,82 +2,99 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from vicinal._tables.cells import GAP_WORDS, GAPS, as_text, is_text, keys_of
+from vicinal._tables.cells import GAP_WORDS, GAPS, Text, Tidy, as_text
 from vicinal._tables.notation import dressed_numbers
 
-TRUTH_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+Floats = NDArray[np.float64]
+
+TRUTH_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 _LARGEST_NUMBER = 1e150  # Squares of differences stay finite.
-_ISO_DATE = r"\d{4}[-/]\d{1,2}[-/]\d{1,2}"
+_ISO_DATE = r"^\d{4}[-/]\d{1,2}[-/]\d{1,2}"
 
 
 class Reading(NamedTuple):
     """A column as floats. A gap is NaN; so is a cell that made no sense, marked in `unread`."""
 
-    values: NDArray[np.float64]
+    values: Floats
     unread: NDArray[np.bool_]
 
+    @property
+    def gaps(self) -> NDArray[np.bool_]:
+        """The cells that hold nothing."""
+        return np.isnan(self.values) & ~self.unread
 
-def as_numbers(cells: pd.Series) -> Reading:
-    """Read a tidy column as numbers."""
-    if cells.dtype.kind in "iuf":
-        values = cells.to_numpy(np.float64)
-        reading = Reading(values, np.zeros(len(values), dtype=bool))
+    def take(self, rows: NDArray[np.intp]) -> Reading:
+        """Return the reading of some rows."""
+        return Reading(self.values[rows], self.unread[rows])
+
+
+def as_numbers(cells: Tidy) -> Reading:
+    """Read a column as numbers."""
+    if isinstance(cells, np.ndarray) and cells.dtype.kind != "M":
+        values, unread = cells.astype(np.float64, copy=False), np.zeros(len(cells), dtype=bool)
     else:
-        reading = _parse(cells, _parse_numbers, GAP_WORDS)
-    huge = np.abs(reading.values) > _LARGEST_NUMBER
-    return Reading(np.where(huge, np.nan, reading.values), reading.unread | huge)
+        values, unread = _parse(cells, _numbers, GAP_WORDS)
+    huge = np.abs(values) > _LARGEST_NUMBER
+    return Reading(np.where(huge, np.nan, values), unread | huge)
 
 
-def _parse_numbers(keys: pd.Series) -> pd.Series:
-    numbers = dressed_numbers(pa.array(keys, pa.string()), ".").to_numpy(zero_copy_only=False)
-    return pd.Series(np.where(np.isinf(numbers), np.nan, numbers))
+def as_days(cells: Tidy) -> Reading:
+    """Read a column of times, or of year-first dates as text, as days since 1970."""
+    if isinstance(cells, np.ndarray) and cells.dtype.kind == "M":
+        return Reading(_since_1970(cells), np.zeros(len(cells), dtype=bool))
+    return _parse(cells, _days, GAP_WORDS)
 
 
-def as_days(cells: pd.Series) -> Reading:
-    """Read a tidy column of times, or of year-first dates as text, as days since 1970."""
-    if cells.dtype.kind == "M":
-        return Reading(_days(cells).to_numpy(np.float64), np.zeros(len(cells), dtype=bool))
-
-    def parse(keys: pd.Series) -> pd.Series:
-        dates = keys.where(keys.str.match(_ISO_DATE), "").str.upper()
-        times = pd.to_datetime(dates, format="ISO8601", errors="coerce", utc=True)
-        return _days(times.dt.tz_localize(None))
-
-    return _parse(cells, parse, GAP_WORDS)
+def as_truths(cells: Tidy) -> Reading:
+    """Read a column as 1 for true and 0 for false."""
+    return _parse(cells, _look_up(TRUTH_WORDS | {"1": 1, "0": 0}), GAP_WORDS)
 
 
-def _days(times: pd.Series) -> pd.Series:
-    return (times.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
-
-
-def as_truths(cells: pd.Series) -> Reading:
-    """Read a tidy column as 1 for true and 0 for false."""
-    return _parse(cells, lambda keys: keys.map({**TRUTH_WORDS, "1": 1.0, "0": 0.0}), GAP_WORDS)
-
-
-def as_positions(cells: pd.Series, levels: Sequence[str]) -> Reading:
-    """Read a tidy column as positions among the keys `levels`."""
-    known = pd.Index(list(levels), dtype=object)
-    return _parse(
-        cells, lambda keys: pd.Series(known.get_indexer(pd.Index(keys))).replace(-1, np.nan), ()
-    )
+def as_positions(cells: Tidy, positions: Mapping[str, int]) -> Reading:
+    """Read a column as the positions of its keys."""
+    return _parse(cells, _look_up(positions), ())
 
 
 def _parse(
-    cells: pd.Series, parse: Callable[[pd.Series], pd.Series], gap_words: tuple[str, ...]
+    cells: Tidy, parse: Callable[[list[str]], Floats], gap_words: tuple[str, ...]
 ) -> Reading:
-    text = cells if is_text(cells) else as_text(cells)
-    keys = keys_of(text)
-    values = parse(keys).to_numpy(np.float64, na_value=np.nan)
-    unread = np.isnan(values) & ~keys.isin(GAPS + gap_words).to_numpy()
-    codes = text.cat.codes.to_numpy()  # -1, a gap, takes the appended item.
-    return Reading(np.append(values, np.nan)[codes], np.append(unread, False)[codes])
+    """Parse each distinct key once. `parse` gives NaN for one that it cannot read."""
+    text = cells if isinstance(cells, Text) else as_text(pd.Series(cells))
+    keys, gaps = text.keys, {*GAPS, *gap_words}
+    values = parse(keys)
+    unread = np.isnan(values)
+    unread[unread] = [keys[place] not in gaps for place in np.flatnonzero(unread).tolist()]
+    return Reading(text.spread(values, np.nan), text.spread(unread, False))
+
+
+def _look_up(values: Mapping[str, int]) -> Callable[[list[str]], Floats]:
+    return lambda keys: np.array([values.get(key, np.nan) for key in keys], dtype=np.float64)
+
+
+def _numbers(keys: list[str]) -> Floats:
+    numbers = dressed_numbers(pa.array(keys, pa.string()), ".").to_numpy(zero_copy_only=False)
+    return np.where(np.isinf(numbers), np.nan, numbers)
+
+
+def _days(keys: list[str]) -> Floats:
+    texts, days = pa.array(keys, pa.string()), np.full(len(keys), np.nan)
+    dated = pc.match_substring_regex(texts, _ISO_DATE)
+    if dated.true_count:
+        dates = pc.ascii_upper(texts.filter(dated)).to_numpy(zero_copy_only=False)
+        times = pd.to_datetime(dates, format="ISO8601", errors="coerce", utc=True, cache=False)
+        days[dated.to_numpy(zero_copy_only=False)] = _since_1970(times.tz_localize(None).to_numpy())
+    return days
+
+
+def _since_1970(times: np.ndarray) -> Floats:
+    return (times.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")

@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._tables.columns import Floats
+from vicinal._tables.parsing import Floats
 
 _MOST_TIED_VOTES = 1_000_000
 
 
-def distinct(points: Floats) -> tuple[Floats, NDArray[np.intp]]:
-    """Return the distinct points, and each point's place among them."""
-    whole_rows = np.ascontiguousarray(points).view(f"V{points[0].nbytes}").ravel()
+def distinct(rows: np.ndarray) -> tuple[np.ndarray, NDArray[np.intp]]:
+    """Return the distinct rows of a 2-D array, and each row's place among them."""
+    whole_rows = np.ascontiguousarray(rows).view(f"V{rows[0].nbytes}").ravel()
     _, first, places = np.unique(whole_rows, return_index=True, return_inverse=True)
-    return points[first], places
+    return rows[first], places
 
 
 def ask_once(method: Callable[..., np.ndarray], points: Floats, *options: Any) -> np.ndarray:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from vicinal._tables.cells import printable
+from vicinal._tables.names import printable
+
+_MOST_LINES = 50  # A wider table's report counts its columns of weight 0, and does not list them.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -70,9 +72,12 @@ class Summary:
         )
 
     def _column_lines(self) -> list[str]:
+        idle = (self.columns["weight"] == 0) & (self.columns["read_as"] != "left out")
+        idle &= len(idle) > _MOST_LINES
         rows = [("column", "read as", "weight", "note")] + [
             (printable(name), read_as, "" if read_as == "left out" else f"{weight:.2f}", note)
-            for name, read_as, weight, note in self.columns.itertuples()
+            for name, read_as, weight, note in self.columns[~idle].itertuples()
         ]
         width = max(len(name) for name, *_ in rows)
-        return [f"{row[0]:<{width}}  {row[1]:<8}  {row[2]:>6}  {row[3]}" for row in rows]
+        lines = [f"{row[0]:<{width}}  {row[1]:<8}  {row[2]:>6}  {row[3]}" for row in rows]
+        return lines + [f"... and {idle.sum():,} more with a weight of 0"] * bool(idle.any())

@@ -13,9 +13,8 @@ from vicinal._estimators.regression import KNeighborsRegressor
 from vicinal._estimators.targets import Labels
 from vicinal._estimators.tuning import KNeighborsClassifierCV, KNeighborsRegressorCV
 from vicinal._search import thread_count
-from vicinal._tables.columns import Floats
-from vicinal._tables.encoder import Encoder
-from vicinal._tables.parsing import Reading
+from vicinal._tables.encoder import Encoder, Readings
+from vicinal._tables.parsing import Floats
 from vicinal._tables.repeats import affordable, ask_once
 from vicinal._tables.weighting import Loss, Rows, choose_weights, class_loss, value_loss
 
@@ -79,9 +78,7 @@ class Task(ABC):
     def measure(self, y: np.ndarray, predicted: Any) -> float:
         """Return how well `predicted` matches `y`."""
 
-    def learn(
-        self, encoder: Encoder, readings: list[Reading], y: np.ndarray
-    ) -> tuple[Choice, Score]:
+    def learn(self, encoder: Encoder, readings: Readings, y: np.ndarray) -> tuple[Choice, Score]:
         """Choose on four fifths of the rows, and score the choice on the rest."""
         shuffled = np.random.default_rng(0).permutation(len(y))
         n_scored = min(len(y) // 5, _MOST_SCORED)
@@ -91,23 +88,21 @@ class Task(ABC):
         scored, rest = shuffled[:n_scored], shuffled[n_scored:]
         choice = self._choose(encoder, readings, y, rest)
         model = self.estimator(choice.n_neighbors, choice.weights)
-        model.fit(_points(choice.encoder, readings, rest), y[rest])
-        predicted = ask_once(model.predict, _points(choice.encoder, readings, scored))
+        model.fit(choice.encoder.points(readings, rest), y[rest])
+        predicted = ask_once(model.predict, choice.encoder.points(readings, scored))
         answers = predicted, self.constant(y[rest])
         score, baseline = (self.measure(y[scored], answer) for answer in answers)
         if len(y) <= _MOST_RETUNED:
             choice = self._choose(encoder, readings, y, shuffled)
         return choice, Score(self.metric, score, baseline, n_scored)
 
-    def _choose(
-        self, encoder: Encoder, readings: list[Reading], y: np.ndarray, rows: Rows
-    ) -> Choice:
+    def _choose(self, encoder: Encoder, readings: Readings, y: np.ndarray, rows: Rows) -> Choice:
         rows = rows[:_MOST_TUNED]
         y = y[rows]
-        points, threads = _points(encoder, readings, rows), thread_count(self.n_jobs)
+        points, threads = encoder.points(readings, rows), thread_count(self.n_jobs)
         encoder = encoder.weighted(choose_weights(points, encoder.widths, self.loss(y), threads))
 
-        points = _points(encoder, readings, rows)
+        points = encoder.points(readings, rows)
         y = y[: affordable(points)]
         ks = [k for k in ([self.n_neighbors] if self.n_neighbors else _KS) if k < len(y)]
         if not ks or (y == y[0]).all():
@@ -116,10 +111,6 @@ class Task(ABC):
         tuning = {name: np.asarray(tuner.cv_results_[name]).tolist() for name in _TUNING}
         best = tuner.best_params_
         return Choice(encoder, int(best["n_neighbors"]), best["weights"], tuning)
-
-
-def _points(encoder: Encoder, readings: list[Reading], rows: Rows) -> Floats:
-    return encoder.points([Reading(values[rows], unread[rows]) for values, unread in readings])
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from scipy.optimize import minimize
 
 from vicinal._metrics import resolve_metric
 from vicinal._search import Corpus
-from vicinal._tables.columns import Floats
+from vicinal._tables.parsing import Floats
 
 Rows = NDArray[np.intp]
 Loss = Callable[[Rows, Rows, Floats], tuple[float, Floats]]

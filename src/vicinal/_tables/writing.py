@@ -14,7 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vicinal._tables.notation import holds, spelled_as_numbers
+from vicinal._tables.notation import spelled_as_numbers
+from vicinal._tables.text_arrays import holds
 
 
 @contextlib.contextmanager

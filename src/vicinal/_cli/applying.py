@@ -1,0 +1,63 @@
+"""What the commands that apply a saved model to a file have in common."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from vicinal._cli import terminal
+from vicinal._tables.model_file import load
+from vicinal._tables.models import TableClassifier, TableRegressor
+from vicinal._tables.reading import Block, TableFile
+
+_VALUES_AT_ONCE = 1 << 22  # rows times neighbours or classes, which bounds the memory
+
+
+class SavedModel:
+    """A table model from a file, and the way to read other files for it."""
+
+    def __init__(self, path: str) -> None:
+        model = load(path)
+        if not isinstance(model, TableClassifier | TableRegressor):
+            raise ValueError(
+                f"{path}: this holds a {type(model).__name__}, which takes arrays; the command "
+                "line needs a model from 'vicinal fit', TableClassifier or TableRegressor"
+            )
+        self.model, self.summary = model, model.summary()
+        read_as = self.summary.columns["read_as"]
+        self._kinds = dict(zip(model.columns_, read_as[model.columns_], strict=True))
+
+    def features(self, block: Block) -> pd.DataFrame:
+        """Read the model's columns as in training, whatever this block happens to hold."""
+        return block.frame_as(self._kinds)
+
+    def batches(self, file: TableFile, width: int = 1) -> Iterator[Block]:
+        """Yield blocks small enough for the search, and for answers of ``width`` columns."""
+        widest = max(self.summary.n_neighbors, width)
+        return terminal.tracked(file, max(1, _VALUES_AT_ONCE // widest))
+
+
+class FlagCount:
+    """Counts a file's flagged rows, to tell someone who would not have looked for them."""
+
+    def __init__(self) -> None:
+        self._n_rows = self._n_flagged = 0
+        self._first = ""
+
+    def add(self, flags: np.ndarray) -> None:
+        """Count the flags of the next rows."""
+        flagged = np.flatnonzero(flags != "")
+        if len(flagged) and not self._n_flagged:
+            self._first = f"row {self._n_rows + flagged[0]} ({flags[flagged[0]]})"
+        self._n_rows += len(flags)
+        self._n_flagged += len(flagged)
+
+    def warn(self, file: TableFile) -> None:
+        """Warn once, if any row was flagged."""
+        if self._n_flagged:
+            count = f"{self._n_flagged:,} of {self._n_rows:,}"
+            message = f"{file}: rows flagged as doubtful: {count}, starting with {self._first}"
+            warnings.warn(message, stacklevel=1)

@@ -1,0 +1,193 @@
+"""Some rows of a file, and their columns as numbers, dates or text."""
+
+from __future__ import annotations
+
+import string
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vicinal._tables import notation
+from vicinal._tables.names import Names
+from vicinal._tables.reading.layout import Cells
+from vicinal._tables.reading.local_dates import LocalDates, are_local
+from vicinal._tables.text_arrays import holds
+
+if TYPE_CHECKING:
+    from vicinal._tables.reading.file import TableFile
+
+_TOTALS = {"total", "totals", "grand total", "sum"}
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows of a file, whose columns are typed only when asked for."""
+
+    file: TableFile
+    cells: Cells
+    start: int  # the number of its first row, from 0
+    share_read: float | None = None  # of the file, up to its last row, where that is known
+
+    def __len__(self) -> int:
+        return len(self.cells.table)
+
+    @property
+    def names(self) -> list[str]:
+        """The column names, as the file spells them."""
+        return self.cells.table.column_names
+
+    def split(self, size: int) -> Iterator[Block]:
+        """Yield the rows in blocks of at most ``size``."""
+        for first in range(0, len(self), size):
+            yield self.part(first, size)
+
+    def part(self, first: int, size: int) -> Block:
+        """Return at most ``size`` rows, from position ``first``."""
+        table, lines, separator = self.cells
+        lines = None if lines is None else lines[first : first + size]
+        cells = Cells(table.slice(first, size), lines, separator)
+        return Block(self.file, cells, self.start + first)
+
+    def find(self, name: str) -> str:
+        """Return the file's spelling of a column's name."""
+        with self.file.blamed():
+            return self._names.find(name)
+
+    def column(self, name: str) -> pa.Array:
+        """Return a column as it is stored."""
+        pieces = self.cells.table[name]
+        return pieces.chunk(0) if pieces.num_chunks == 1 else pieces.combine_chunks()
+
+    def frame(
+        self,
+        names: Iterable[str] | None = None,
+        *,
+        text: Iterable[str] = (),
+        numbers: Iterable[str] = (),
+        dates: Iterable[str] = (),
+    ) -> pd.DataFrame:
+        """Type the named columns, or all: as text, numbers or dates, or else by what they hold."""
+        asked = (text, self._stored), (numbers, self.numbers), (dates, self._dates)
+        readers = {self.find(name): reader for group, reader in asked for name in group}
+        spellings = self.names if names is None else map(self.find, names)
+        columns: dict[str, Any] = {
+            name: readers.get(name, self._inferred)(name) for name in spellings
+        }
+        frame = pd.DataFrame(columns, copy=False)
+        frame.index = pd.RangeIndex(self.start, self.start + len(self))
+        return frame
+
+    def frame_as(self, kinds: Mapping[str, str]) -> pd.DataFrame:
+        """Type some columns for the kinds that they were given, whatever this block holds."""
+        numbers, dates = (
+            [name for name in kinds if kinds[name] == kind] for kind in ("number", "date")
+        )
+        return self.frame(kinds, text=kinds, numbers=numbers, dates=dates)
+
+    def numbers(self, name: str) -> np.ndarray | pd.Series:
+        """Read a column that must hold numbers."""
+        column = self.column(name)
+        if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+            return self._stored(name)
+        column = column.cast(pa.string())
+        try:
+            return notation.read_numbers(column, self._decimal(name, column))
+        except notation.StrayCellError as error:
+            raise self.error(
+                name, error.position, f"{error}; correct it, or leave it empty"
+            ) from None
+
+    def labels(self, name: str) -> pd.Series:
+        """Read a column of labels as they are written. ``NA`` is a gap only among numbers."""
+        labels = notation.as_labels(self.column(name).cast(pa.string()))
+        return labels.to_pandas().rename(name)
+
+    def error(self, name: str, position: int, cause: str) -> ValueError:
+        """Make an error that points at a cell."""
+        line = "" if self.cells.lines is None else f" (line {self.cells.lines[position]})"
+        return ValueError(
+            f"{self.file}, column {name!r}, row {self.start + position}{line}: {cause}"
+        )
+
+    def refuse_total_row(self) -> None:
+        """Raise if the last row sums up the others, as spreadsheets often end."""
+        for name in self.names[:2]:
+            column = self.column(name)
+            last = column[-1].as_py()
+            is_total = column.type == pa.string() and str(last).casefold().rstrip(":") in _TOTALS
+            if is_total and pc.equal(column, last).true_count == 1:
+                raise self.error(name, len(self) - 1, f"{last!r} marks a row of totals; remove it")
+
+    @cached_property
+    def _names(self) -> Names:
+        return Names(self.names)
+
+    def _stored(self, name: str) -> pd.Series:
+        return self.cells.table[name].to_pandas(date_as_object=False)
+
+    def _inferred(self, name: str) -> np.ndarray | pd.Series:
+        column = self.column(name)
+        if column.type != pa.string():
+            return self._stored(name)
+        try:
+            values = notation.infer_numbers(column, self._decimal(name, column))
+        except notation.StrayCellError as error:
+            advice = "correct it, leave it empty, or read the column as categories with --text"
+            raise self.error(name, error.position, f"{error}; {advice}") from None
+        if values is not None:
+            return values
+        head = column.drop_null()[:64]
+        is_dates = holds(head, string.digits) and 2 * are_local(head).true_count > len(head)
+        return self._dates(name) if is_dates else self._stored(name)
+
+    def _dates(self, name: str) -> pd.Series:
+        column = self.column(name)
+        if column.type != pa.string() or not are_local(column).true_count:
+            return self._stored(name)
+        dates = LocalDates(column)
+        order = self.file.dates = self.file.dates or dates.shown_order()
+        if (misfits := dates.misfits(order)).any():
+            position, cause = int(misfits.argmax()), f"is not a {order} date, as the others are"
+            if order is None:
+                cause = "can be read two ways; add --dates day-first or --dates month-first"
+            raise self.error(name, position, f"{column[position].as_py()!r} {cause}")
+        return dates.as_iso(order).to_pandas()
+
+    def _decimal(self, name: str, column: pa.Array) -> str:
+        """Return the decimal mark, and refuse a number that hangs on it where it is unknown."""
+        marks = ",." if self.cells.separator == ";" else ","
+        if self.file.decimal or not holds(column, marks):
+            return self.file.decimal or "."
+        marked = rf"^\D{{0,3}}[\d. ]*[{marks}]\d"
+        if not any(pc.match_substring_regex(c, marked).true_count for c in (column[:64], column)):
+            return "."
+        if self._shown_decimal:
+            self.file.decimal = self._shown_decimal
+            return self._shown_decimal
+        doubtful = pc.match_substring_regex(column, marked)
+        for mark in ".,":
+            doubtful = pc.and_(doubtful, notation.spelled_as_numbers(column, mark))
+        if doubtful.true_count:
+            position = pc.index(doubtful, True).as_py()
+            cause = f"{column[position].as_py()!r} may hold a decimal mark or a thousands mark"
+            raise self.error(name, position, f"{cause}; say which with --decimal . or --decimal ,")
+        return "."
+
+    @cached_property
+    def _shown_decimal(self) -> str | None:
+        """Find the mark that most numbers need: 1,5 needs a comma, and 1,500 needs neither."""
+        for batch in self.cells.table.to_batches(max_chunksize=4096):
+            lead = 0
+            for column in batch.columns:
+                if column.type == pa.string() and holds(column, ".,"):
+                    point, comma = (notation.spelled_as_numbers(column, mark) for mark in ".,")
+                    lead += point.true_count - comma.true_count
+            if lead:
+                return "." if lead > 0 else ","
+        return None
