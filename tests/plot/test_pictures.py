@@ -1,6 +1,7 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from matplotlib.colors import to_rgb
 from matplotlib.patches import Circle, Rectangle
@@ -85,6 +86,26 @@ def test_a_table_with_text_is_sliced_along_two_numeric_columns():
         plot.decision_regions(model, table, Y)
 
 
+def test_a_polars_table_keeps_its_names():
+    table = pl.DataFrame(X, ["a", "b"])
+    model = vicinal.TableClassifier().fit(table, Y)
+    assert plot.decision_regions(model, table, pl.Series(Y), resolution=9).get_ylabel() == "b"
+
+
+def test_batches_of_the_grid_give_the_same_regions(monkeypatch):
+    whole = plot.decision_regions(MODEL, X, Y, resolution=20).collections[0].get_array()
+    monkeypatch.setattr("vicinal.plot._regions._CELLS_AT_ONCE", 130)
+    batched = plot.decision_regions(MODEL, X, Y, resolution=20).collections[0].get_array()
+    assert_array_equal(batched, whole)
+
+
+def test_where_a_radius_holds_no_row_there_is_no_shade():
+    model = vicinal.RadiusNeighborsClassifier(0.2, outlier_label="zzz").fit(X, Y)
+    with pytest.warns(UserWarning, match="Outlier label"):
+        ax = plot.decision_regions(model, X, Y, resolution=20)
+    assert ax.collections[0].get_array()[0, 0, :3].tolist() == [1, 1, 1]
+
+
 def test_names_stay_text():
     table = pd.DataFrame(X, columns=[r"$\oops$", "b"])
     labels = np.where(Y == "left", "_hidden", r"$5 to \$^9$")
@@ -132,6 +153,7 @@ def test_the_tree_search_shows_the_path_the_circles_and_the_skipped_side():
     [
         (lambda: plot.decision_regions(vicinal.KNeighborsRegressor(), X, Y), "classifier"),
         (lambda: plot.decision_regions(MODEL, X, Y[1:]), "one label for each"),
+        (lambda: plot.decision_regions(MODEL, X, [None, *Y[1:]]), "gap in row 0"),
         (lambda: plot.decision_regions(MODEL, X, np.arange(80)), "56 classes"),
         (lambda: plot.decision_regions(MODEL, X[:, :1], Y), "two or more columns"),
         (lambda: plot.decision_regions(MODEL, X, Y, features=(0, 2)), "no column 2"),

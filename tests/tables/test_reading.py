@@ -54,6 +54,7 @@ SAVED = {
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "spaces": CLEAN.replace(",", " , "),
     "spaces before quotes": CLEAN.replace("9.5", ' "9.5"'),
+    "aligned quotes": CLEAN.replace("9.5", '   "9.5"'),
     "question marks": CLEAN.replace(",,", ",?,").replace(",\n", ", ?\n"),
     "NA": CLEAN.replace(",,", ",NA,").replace(",\n", ",n/a\n"),
     "trailing separator": CLEAN.replace("\n", ",\n"),

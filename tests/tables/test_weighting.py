@@ -7,9 +7,13 @@ from scipy.optimize import approx_fprime
 from vicinal._tables import weighting
 
 
-@pytest.fixture
-def points(monkeypatch):
+@pytest.fixture(autouse=True)
+def scan_only(monkeypatch):
     monkeypatch.setattr("vicinal._search.planner.PATIENCE", float("inf"))
+
+
+@pytest.fixture
+def points():
     return np.random.default_rng(0).normal(size=(300, 6))
 
 
@@ -36,6 +40,12 @@ def test_columns_that_matter_only_together_are_found(points, task):
     loss = losses(points[:, 0] * points[:, 1])[task]
     weights = weighting.choose_weights(points, [1] * 6, loss, 1)
     assert weights[:2].min() > 5 * weights[2:].max()
+
+
+def test_a_wide_table_keeps_each_weight_with_its_own_part():
+    points, widths = np.random.default_rng(0).normal(size=(200, 180)), [1, 2] * 60
+    weights = weighting.choose_weights(points, widths, weighting.value_loss(points[:, 175]), 1)
+    assert np.flatnonzero(weights).tolist() == [117]
 
 
 def test_a_row_is_never_its_own_neighbour_among_copies():

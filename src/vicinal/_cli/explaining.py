@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
-
 import click
 import pandas as pd
 
-from vicinal._cli import files, pictures, terminal
+from vicinal._cli import files, terminal
 from vicinal._cli.applying import SavedModel
 from vicinal._tables.names import printable
 from vicinal._tables.reading import Block, TableFile
@@ -20,7 +18,7 @@ _MOST_COLUMNS = 20
 def explain(path: str, new: TableFile, *, row: int, plot: str | None) -> None:
     """Print, and perhaps draw, the neighbours of one row."""
     files.refuse_overwriting([plot], [path, new.path])
-    with pictures.figure_for(plot) if plot else contextlib.nullcontext() as figure:
+    with files.picture_output(plot) as figure:
         saved, block = SavedModel(path), _find_row(new, row)
         model, query = saved.model, saved.features(block)
         answer = model.assess(query).iloc[0]
@@ -28,7 +26,10 @@ def explain(path: str, new: TableFile, *, row: int, plot: str | None) -> None:
         shares = neighbours.iloc[:, -len(model.columns_) :].set_axis(model.columns_, axis=1)
         title = f"Row {row}: {model.target_name_} = {terminal.spell(answer['prediction'])}"
         if figure is not None:
-            pictures.draw_neighbours(figure, neighbours, shares, title)
+            from vicinal.plot._bars import draw_neighbours
+
+            labelled = neighbours.assign(label=neighbours["label"].map(terminal.spell))
+            draw_neighbours(figure, labelled, shares, title)
 
     figures = [f"{name} {terminal.spell(value)}" for name, value in answer.iloc[1:-1].items()]
     click.echo(f"{printable(title)} ({', '.join(figures)})")

@@ -7,10 +7,13 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from vicinal._tables.reading import Block
 from vicinal._tables.writing import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def refuse_overwriting(outputs: Iterable[str | None], inputs: Iterable[str | os.PathLike]) -> None:
@@ -31,6 +34,23 @@ def csv_output(path: str) -> Iterator[IO[bytes]]:
         raise ValueError(f"{path}: the output is CSV, so give it a name that ends in .csv")
     with contextlib.nullcontext(sys.stdout.buffer) if path == "-" else replacing(path) as stream:
         yield stream
+
+
+@contextlib.contextmanager
+def picture_output(path: str | None) -> Iterator[Figure | None]:
+    """Yield an empty figure if a picture is wanted, and save it if all goes well."""
+    if path is None:
+        yield None
+        return
+    kind = Path(path).suffix.lower().removeprefix(".")
+    if kind not in ("png", "svg", "pdf"):
+        raise ValueError(f"{path}: a picture's name must end in .png, .svg or .pdf")
+    from matplotlib.figure import Figure  # slow to load, so only on need
+
+    with replacing(path) as stream:
+        figure = Figure(layout="constrained")
+        yield figure
+        figure.savefig(stream, format=kind, dpi=150)
 
 
 def named_columns(block: Block, options: Iterable[str]) -> list[str]:

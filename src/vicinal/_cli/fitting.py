@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Sequence
 
 import click
 import numpy as np
 import pandas as pd
 
-from vicinal._cli import files, pictures, terminal
+from vicinal._cli import files, terminal
 from vicinal._tables.base import TableModel
 from vicinal._tables.model_file import load, write_model
 from vicinal._tables.models import TableClassifier, TableRegressor
@@ -36,40 +35,29 @@ def fit(
     if output == "-":
         raise ValueError("a model cannot go to standard output; give -o the name of a file")
     files.refuse_overwriting([output, plot], [train.path])
-    with contextlib.ExitStack() as stack:
-        # Opened first, so that a wrong path does not cost the wait for the fit.
-        stream = stack.enter_context(replacing(output))
-        figure = stack.enter_context(pictures.figure_for(plot)) if plot else None
-        stack.enter_context(terminal.working("Fitting"))
-
+    # The outputs are opened first, so that a wrong path does not cost the wait for the fit.
+    with (
+        replacing(output) as stream,
+        files.picture_output(plot) as figure,
+        terminal.working("Fitting"),
+    ):
         block = train.whole()
         target = block.find(target)
         ignored, categories = (files.named_columns(block, names) for names in (ignore, text))
         if target in ignored:
             raise ValueError(f"{target!r} is the target, so it cannot be ignored")
-        y = _read_target(
-            block, target, task or ("classification" if target in categories else None)
-        )
-        features = [name for name in block.names if name != target]
-        X = block.frame(features, text=ignored + categories)
-        X = X.astype({name: "category" for name in categories if name != target})
-
-        model: TableModel
-        if y.dtype.kind not in "iuf":
-            class_weight = "balanced" if balanced else None
-            model = TableClassifier(k, ignore=ignored or None, class_weight=class_weight)
-        elif balanced:
-            raise ValueError(
-                f"--balanced is for classes, but {target!r} is read as a quantity; "
-                "add --task classification if it is not one"
-            )
-        else:
-            model = TableRegressor(k, ignore=ignored or None)
+        if target in categories:
+            task = task or "classification"
+        y = _read_target(block, target, task)
+        model = _model_for(y, k, ignored, balanced)
+        X = block.frame([name for name in block.names if name != target], text=ignored + categories)
         with train.blamed():
-            model.fit(X, y)
+            model.fit(X.astype({name: "category" for name in categories if name != target}), y)
         write_model(model, stream)
         if figure is not None:
-            pictures.draw_weights(figure, model.column_weights_, target)
+            from vicinal.plot._bars import draw_weights
+
+            draw_weights(figure, model.column_weights_, target)
     _describe(model)
 
 
@@ -98,6 +86,18 @@ def _read_target(block: Block, name: str, task: str | None) -> pd.Series:
             if len(distinct) > _MOST_CLASSES or np.any(distinct % 1):
                 return values
     return block.labels(name)
+
+
+def _model_for(y: pd.Series, k: int | None, ignored: list[str], balanced: bool) -> TableModel:
+    if y.dtype.kind not in "iuf":
+        class_weight = "balanced" if balanced else None
+        return TableClassifier(k, ignore=ignored or None, class_weight=class_weight)
+    if balanced:
+        raise ValueError(
+            f"--balanced is for classes, but {y.name!r} is read as a quantity; "
+            "add --task classification if it is not one"
+        )
+    return TableRegressor(k, ignore=ignored or None)
 
 
 def _describe(model: TableModel) -> None:

@@ -106,13 +106,11 @@ class TableClassifier(ClassifierMixin, TableModel):
         """
 
         def answer(points: Floats) -> tuple[Named, Named]:
-            shares = self.estimator_.predict_proba(points)
-            labels, confidence = self.classes_[shares.argmax(axis=1)], shares.max(axis=1)
-            tied = np.count_nonzero(shares >= confidence[:, None] - 1e-9, axis=1) > 1
-            if tied.any():  # Only these need the search again, for the nearest of the tied.
-                labels[tied] = self.estimator_.predict(points[tied])
-            names = [f"probability_{label}" for label in self.classes_]
-            extra = dict(zip(names, shares.T, strict=True)) if proba else {}
+            labels, confidence = self.estimator_._predict_with_share(points)
+            extra = {}
+            if proba:
+                shares = zip(self.classes_, self.estimator_.predict_proba(points).T, strict=True)
+                extra = {f"probability_{label}": share for label, share in shares}
             return {"prediction": labels, "confidence": confidence}, extra
 
         return self._assessment(X, answer, {"confidence": 1 / len(self.classes_)})
@@ -192,8 +190,8 @@ class TableRegressor(RegressorMixin, TableModel):
         """
 
         def answer(points: Floats) -> tuple[Named, Named]:
-            low, high = self.estimator_.predict_interval(points, confidence).T
-            return {"prediction": self.estimator_.predict(points), "low": low, "high": high}, {}
+            means, ends = self.estimator_._predict_with_interval(points, confidence)
+            return {"prediction": means, "low": ends[:, 0], "high": ends[:, 1]}, {}
 
         return self._assessment(X, answer, {"low": -np.inf, "high": np.inf})
 

@@ -36,6 +36,8 @@ _PENALTY = 1.5
 _LEAST_SUPPORT = 0.05  # So that a few hopeless rows cannot steer the weights.
 _LEAST_REACH = 1e-5
 _NEGLIGIBLE = 0.15  # In neighbourhood radii.
+_MANY_PARTS = 100  # With more, each round leaves out those that have become hopeless.
+_HOPELESS = 0.15  # Of the largest weight.
 
 
 def class_loss(classes: Rows, importance: Floats) -> Loss:
@@ -72,17 +74,21 @@ def choose_weights(points: Floats, widths: list[int], loss: Loss, threads: int) 
     """
     if len(widths) == 1 or len(points) < 10:
         return np.ones(len(widths))
-    k = min(_NEIGHBOURS, len(points) // 2)
-    n_sampled = min(len(points), _SAMPLE, max(200, _CELLS // (k * len(widths))))
-    random = np.random.default_rng(0)
+    k, random = min(_NEIGHBOURS, len(points) // 2), np.random.default_rng(0)
+    weights, parts, sizes = np.zeros(len(widths)), np.arange(len(widths)), np.array(widths)
 
-    # The logarithms of the squared weights, then of how fast votes fade.
-    settings = np.append(np.zeros(len(widths)), np.log(5.0))
+    # The logarithms of the squared weights of `parts`, then of how fast votes fade.
+    settings = np.append(np.zeros(len(parts)), np.log(5.0))
     for stride in np.linspace(_STRIDE, _STRIDE / 3, _ROUNDS):
+        if len(parts) > _MANY_PARTS:
+            kept = settings[:-1] > 2 * np.log(_HOPELESS)
+            points, parts, sizes = points[:, kept.repeat(sizes)], parts[kept], sizes[kept]
+            settings = settings[np.append(kept, True)]
+        n_sampled = min(len(points), _SAMPLE, max(200, _CELLS // (k * len(parts))))
         rows = np.sort(random.choice(len(points), n_sampled, replace=False))
-        scaled = points * np.repeat(np.exp(settings[:-1] / 2), widths)
+        scaled = points * np.repeat(np.exp(settings[:-1] / 2), sizes)
         neighbours = _nearest_others(scaled, rows, k, threads)
-        gaps = _squared_gaps(points, widths, rows, neighbours)
+        gaps = _squared_gaps(points, sizes, rows, neighbours)
         settings = minimize(
             _objective,
             settings,
@@ -95,7 +101,8 @@ def choose_weights(points: Floats, widths: list[int], loss: Loss, threads: int) 
         settings[:-1] -= settings[:-1].max()
     squares = np.exp(settings[:-1])
     sharpness = _sharpness(squares, _distances(squares, gaps)[1])
-    return np.where(sharpness < _NEGLIGIBLE * min(1, sharpness.max()), 0.0, sharpness)
+    weights[parts] = np.where(sharpness < _NEGLIGIBLE * min(1, sharpness.max()), 0.0, sharpness)
+    return weights
 
 
 def _nearest_others(points: Floats, rows: Rows, k: int, threads: int) -> Rows:
@@ -105,7 +112,7 @@ def _nearest_others(points: Floats, rows: Rows, k: int, threads: int) -> Rows:
     return np.take_along_axis(found, others_first[:, :k], axis=1)
 
 
-def _squared_gaps(points: Floats, widths: list[int], rows: Rows, neighbours: Rows) -> Floats:
+def _squared_gaps(points: Floats, widths: Rows, rows: Rows, neighbours: Rows) -> Floats:
     """Return each part's squared distance from each row to each neighbour: (parts, rows, k)."""
     gaps = np.empty((len(widths), *neighbours.shape))
     for gap, part in zip(gaps, np.split(points, np.cumsum(widths)[:-1], axis=1), strict=True):

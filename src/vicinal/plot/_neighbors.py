@@ -62,7 +62,7 @@ def neighbors(model: Any, X: Any, y: Any, query: Any, *, ax: Axes | None = None)
     plane = _plane.plane_of(table, None)
     if not np.array_equal(plane.points, corpus.rows):
         raise ValueError("X must be the rows that the model was fitted on, in the same order.")
-    labels = _style.check_labels(y, len(table))
+    codes, classes = _style.class_codes(y, len(table))
     asked = _plane.like(X, plane.rows_at(centre[None]))
     (distances,), (rows,) = model.kneighbors(asked)
     near = plane.points[rows]
@@ -70,7 +70,7 @@ def neighbors(model: Any, X: Any, y: Any, query: Any, *, ax: Axes | None = None)
     ax = _style.axes_or_new(ax)
     spokes = [(centre, point) for point in near]
     ax.add_collection(LineCollection(spokes, colors="0.6", linewidths=0.8, zorder=0))
-    _style.draw_classes(ax, plane.points, labels, np.unique(labels))
+    _style.draw_classes(ax, plane.points, codes, classes)
     ax.scatter(near[:, 0], near[:, 1], 150, "none", edgecolors="k", label=f"{len(rows)} nearest")
     _draw_circle(ax, corpus.metric, centre, near, distances[-1])
     ax.plot(*centre, "k*", markersize=12, label="query")

@@ -11,6 +11,8 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from vicinal._tables.inputs import is_frame
+
 Points = NDArray[np.float64]
 
 
@@ -26,12 +28,14 @@ def as_table(X: Any) -> pd.DataFrame:
     """Return rows as a table, naming an array's columns by their numbers."""
     if isinstance(X, pd.DataFrame):
         return X
+    if is_frame(X):
+        return X.to_pandas()
     return pd.DataFrame(X).add_prefix("column ")
 
 
 def like(X: Any, table: pd.DataFrame) -> Any:
     """Return a table in the form that a model fitted on X expects."""
-    return table if isinstance(X, pd.DataFrame) else table.to_numpy()
+    return table if is_frame(X) else table.to_numpy()
 
 
 def plane_of(table: pd.DataFrame, features: Sequence[int | str] | None) -> Plane:

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
 
 from vicinal.plot import _plane, _style
 
 _RESOLUTIONS = range(2, 2001)
+_CELLS_AT_ONCE = 1 << 22
 
 
 def decision_regions(
@@ -59,15 +62,21 @@ def decision_regions(
         raise ValueError(f"decision_regions needs a classifier; got {type(model).__name__}.")
     if resolution not in _RESOLUTIONS:
         raise ValueError(f"resolution must be a whole number from 2 to 2,000; got {resolution!r}.")
-    plane = _plane.plane_of(_plane.as_table(X), features)
-    labels = _style.check_labels(y, len(plane.points))
+    table = _plane.as_table(X)
+    plane = _plane.plane_of(table, features)
+    check_is_fitted(model)
+    codes, classes = _style.class_codes(y, len(plane.points), model.classes_)
     places = _plane.grid(*_plane.bounds(plane.points), resolution)
-    predicted = model.predict(_plane.like(X, plane.rows_at(places.reshape(-1, 2))))
+    n_batches = min(resolution, -(-(resolution**2) * table.shape[1] // _CELLS_AT_ONCE))
+    predicted = [
+        model.predict(_plane.like(X, plane.rows_at(batch)))
+        for batch in np.array_split(places.reshape(-1, 2), n_batches)
+    ]
+    winners = classes.get_indexer(pd.Index(np.concatenate(predicted))).reshape(resolution, -1)
 
-    classes = np.union1d(model.classes_, labels)
-    shades = to_rgba_array([_style.color(index) for index in range(len(classes))], alpha=0.25)
-    winners = np.searchsorted(classes, predicted).reshape(resolution, resolution)
+    # The last shade is for an answer that is no class, such as an outlier label.
+    shades = to_rgba_array([*map(_style.color, range(len(classes))), "white"], alpha=0.25)
     ax = _style.axes_or_new(ax)
     ax.pcolormesh(places[..., 0], places[..., 1], shades[winners], rasterized=True)
-    _style.draw_classes(ax, plane.points, labels, classes)
+    _style.draw_classes(ax, plane.points, codes, classes)
     return _style.label(ax, *plane.names)

@@ -4,16 +4,23 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from numpy.typing import NDArray
+
+from vicinal._tables.names import printable
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, ORANGE, RED = "#0072B2", "#E69F00", "#D55E00"
 _COLORS = (BLUE, ORANGE, "#009E73", "#CC79A7", "#56B4E9", RED, "#F0E442")
 # Eight markers against seven colours give 56 different pairs.
 _MARKERS = "os^DvP<X"
-MAX_CLASSES = len(_COLORS) * len(_MARKERS)
+_MOST_CLASSES = len(_COLORS) * len(_MARKERS)
 _LEGEND_ROWS = 20
+_MOST_SHAPES = 5000  # An SVG or PDF file with more is slow to write and to open.
+_LARGEST_POINT = 40
+_LONGEST_NAME = 48
 
 
 def axes_or_new(ax: Axes | None) -> Axes:
@@ -31,33 +38,42 @@ def marker(index: int) -> str:
     return _MARKERS[index % len(_MARKERS)]
 
 
-def literal(name: object) -> str:
-    """Return a name that Matplotlib will show as it is, and not parse or hide."""
-    text = str(name).replace("$", r"\$")
+def literal(name: object, longest: int = _LONGEST_NAME) -> str:
+    """Return a name, cut short if need be, that Matplotlib will not parse or hide."""
+    text = printable(name)
+    text = (text if len(text) <= longest else text[: longest - 1] + "…").replace("$", r"\$")
     # Legends leave out the labels that start with an underscore.
     return f" {text}" if text.startswith("_") else text
 
 
-def check_labels(y: Any, n_rows: int) -> NDArray[Any]:
-    """Return one class label for each row, of few enough classes to tell apart."""
-    labels = np.asarray(y)
-    if labels.shape != (n_rows,):
-        raise ValueError(f"y must hold one label for each of {n_rows} rows; got {labels.shape}.")
-    n_classes = len(np.unique(labels))
-    if n_classes > MAX_CLASSES:
-        raise ValueError(f"A picture can show {MAX_CLASSES} classes, but y has {n_classes}.")
-    return labels
+def class_codes(y: Any, n_rows: int, known: Any = ()) -> tuple[NDArray[np.intp], pd.Index]:
+    """Return each row's place among the classes, and those: the labels in `y` or `known`."""
+    if np.shape(y) != (n_rows,):
+        raise ValueError(f"y must hold one label for each of {n_rows} rows; got {np.shape(y)}.")
+    codes, labels = pd.factorize(pd.Series(y).to_numpy())
+    if (codes < 0).any():
+        raise ValueError(f"y has a gap in row {codes.argmin()}: draw only rows with a label.")
+    classes = pd.Index([*labels, *known]).unique()
+    if len(classes) > _MOST_CLASSES:
+        raise ValueError(f"A picture can show {_MOST_CLASSES} classes, not {len(classes)}.")
+    classes = classes.sort_values()
+    return classes.get_indexer(pd.Index(labels))[codes], classes
 
 
 def draw_classes(
-    ax: Axes, points: NDArray[Any], labels: NDArray[Any], classes: NDArray[Any]
+    ax: Axes, points: NDArray[Any], codes: NDArray[np.intp], classes: pd.Index
 ) -> None:
     """Scatter the points, in a style for each of the classes."""
-    size = np.clip(6000 / len(points), 6, 40)
     for index, label in enumerate(classes):
-        x, y = points[labels == label].T
-        style: dict[str, Any] = {"color": color(index), "marker": marker(index)}
-        ax.scatter(x, y, size, edgecolors="white", linewidths=0.4, label=literal(label), **style)
+        style = {"color": color(index), "marker": marker(index), "label": literal(label)}
+        scatter(ax, points[codes == index], len(points), edgecolors="white", **style)
+
+
+def scatter(ax: Axes, points: NDArray[Any], n_drawn: int, **style: Any) -> None:
+    """Draw some of a picture's `n_drawn` points: smaller, and as pixels, if those are many."""
+    size, rasterized = np.clip(6000 / n_drawn, 3, _LARGEST_POINT), n_drawn > _MOST_SHAPES
+    x, y = points.T
+    ax.scatter(x, y, size, linewidths=size / 100, rasterized=rasterized, **style)
 
 
 def label(ax: Axes, x_name: object, y_name: object) -> Axes:
@@ -66,5 +82,8 @@ def label(ax: Axes, x_name: object, y_name: object) -> Axes:
     ax.set_ylabel(literal(y_name))
     n_entries = len(ax.get_legend_handles_labels()[1])
     n_columns = -(-n_entries // _LEGEND_ROWS)
-    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, ncols=n_columns)
+    legend = ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, ncols=n_columns)
+    for sample in legend.legend_handles:
+        if isinstance(sample, PathCollection):
+            sample.set_sizes(np.maximum(sample.get_sizes(), _LARGEST_POINT))
     return ax

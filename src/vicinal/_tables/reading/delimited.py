@@ -91,9 +91,6 @@ def _completed(text: str, rest: IO[str]) -> str:
 
 def _split_regular(text: str, separator: str, width: int, line: int) -> _Split | None:
     """Split with Arrow, if the rows are equally wide and it reads their quotation marks right."""
-    has_quotes = '"' in text
-    if has_quotes and f'{separator} "' in text:
-        return None
     data = text.encode()
     columns = _arrow_columns(data, separator, width)
     if columns is None and text[: text.index("\n")].rstrip().endswith(separator):
@@ -101,8 +98,10 @@ def _split_regular(text: str, separator: str, width: int, line: int) -> _Split |
     if columns is None:
         return None
     heights = np.ones(len(columns[0]), dtype=np.int64)
-    if has_quotes:
+    if '"' in text:
         for column in columns:
+            if holds(column, '"') and pc.match_substring_regex(column, '^ +"').true_count:
+                return None  # Arrow takes a quotation mark after a space for part of the cell.
             if holds(column, "\n"):
                 heights += pc.count_substring(column, "\n").fill_null(0).to_numpy()
         if heights.sum() != text.count("\n"):  # The last cell is open, and took in its line's end.
