@@ -53,7 +53,7 @@ def test_shards_answer_bit_for_bit_and_never_move(client):
     assert_array_equal(found, single.kneighbors(QUERIES))
     assert_array_equal(shares, single.predict_proba(QUERIES))
     assert holders(client, model) == before
-    assert [transfers(client, key) for key in before] == [0] * 5
+    assert {transfers(client, key) for key in before} == {0}
 
 
 def test_a_small_model_is_sent_to_a_worker_at_most_once(client):

@@ -123,6 +123,11 @@ def test_a_source_that_x_and_y_share_is_read_once_and_queries_stay_lazy():
     assert predicted.chunks == ((100, 100, 100),)
 
 
+def test_the_graph_gains_no_layer_for_each_partition():
+    model = KNeighborsClassifier().fit(chunked(X, 5), chunked(LABELS, 5))
+    assert len(model.predict(chunked(QUERIES, 1)).dask.layers) < 12
+
+
 def test_long_partitions_of_queries_are_cut_into_blocks(monkeypatch):
     monkeypatch.setattr(_base, "_BLOCK_NEIGHBORS", 50)
     rows = NearestNeighbors().fit(chunked(X)).kneighbors(QUERIES, return_distance=False)

@@ -3,12 +3,13 @@
 import copy
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any, Self
 
 import dask
 import dask.array as da
 import numpy as np
-from dask.delayed import Delayed, delayed
+from dask.delayed import Delayed
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -18,6 +19,7 @@ from vicinal._metrics import Metric, resolve_metric
 from vicinal._search import Corpus, thread_count
 from vicinal.dask import _shards, _targets
 from vicinal.dask._partitions import Partition, as_arrays, as_rows, header, join, split
+from vicinal.dask._tasks import persisted
 
 # Neighbours that one shard returns for one block of queries: about 25 MB.
 _BLOCK_NEIGHBORS = 2**20
@@ -56,10 +58,10 @@ class Sharded(BaseEstimator):
         """
         k = check_k(self.n_neighbors if n_neighbors is None else n_neighbors)
         blocks = self._search(X, k)
-        rows = join([Partition(found.rows, n) for found, n in blocks], (k,), np.int64)
+        rows = join(attrgetter("rows"), blocks, np.empty((0, k), np.int64))
         if not return_distance:
             return rows
-        return join([Partition(found.distances, n) for found, n in blocks], (k,), np.float64), rows
+        return join(attrgetter("distances"), blocks, np.empty((0, k))), rows
 
     def _fit(self, X: Any, y: Any = None) -> Self:
         """Fit a copy and then take its attributes, so that a failure changes nothing."""
@@ -71,7 +73,7 @@ class Sharded(BaseEstimator):
         )
         y_parts = [] if y is None else as_arrays(y)
         # One graph for both, so that a source which they share is read once.
-        corpora, y_parts = dask.persist(_shards.index(X, indexer), y_parts)
+        corpora, y_parts = persisted(_shards.index(X, indexer), y_parts)
         settled = _shards.settle(corpora, indexer)
         draft.n_samples_fit_ = int(sum(length for _, length in settled))
         draft._shards = _shards.attach(settled, draft._encode(y_parts))
@@ -98,10 +100,9 @@ class Sharded(BaseEstimator):
                 "Ask for fewer neighbours, or fit more rows."
             )
         threads = 1 if self.n_jobs is None else thread_count(self.n_jobs)
-        return [
-            Partition(_shards.search(self._shards, as_rows(block), k, threads), block.length)
-            for block in split(X, max(1, _BLOCK_NEIGHBORS // k))
-        ]
+        blocks = split(X, max(1, _BLOCK_NEIGHBORS // k))
+        found = _shards.search(self._shards, as_rows(blocks), k, threads)
+        return [block._replace(rows=rows) for block, rows in zip(blocks, found, strict=True)]
 
 
 class ShardedPredictor(Sharded):
@@ -151,12 +152,10 @@ class ShardedPredictor(Sharded):
     def _poll(self, X: Any, counts: Sequence[tuple[_targets.Count, np.ndarray]]) -> list[da.Array]:
         """Return each output's lazy answers, given how to count it and its answer to no queries."""
         blocks = self._search(X, check_k(self.n_neighbors))
-        answers = []
-        for output, (count, blank) in enumerate(counts):
-            poll = delayed(partial(_targets.poll, count, self.weights, output, blank), name="vote")
-            parts = [Partition(poll(found), length) for found, length in blocks]
-            answers.append(join(parts, blank.shape[1:], blank.dtype))
-        return answers
+        return [
+            join(partial(_targets.poll, count, self.weights, output, blank), blocks, blank)
+            for output, (count, blank) in enumerate(counts)
+        ]
 
 
 def side_by_side(outputs: list[da.Array]) -> da.Array:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import dask.array as da
 import numpy as np
-from dask.delayed import Delayed, delayed
+from dask.delayed import Delayed
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
@@ -18,7 +18,7 @@ from vicinal._estimators.targets import Labels
 from vicinal._estimators.voting import Ballot, Weights
 from vicinal.dask import _targets
 from vicinal.dask._base import Sharded, ShardedPredictor, side_by_side
-from vicinal.dask._partitions import Partition, join
+from vicinal.dask._partitions import join
 
 
 class NearestNeighbors(Sharded):
@@ -182,8 +182,8 @@ class KNeighborsClassifier(ClassifierMixin, ShardedPredictor):
         self._counts()  # refuses a bad class_weight
         classes = [labels.classes for labels in self._outputs]
         self.classes_ = classes if len(classes) > 1 else classes[0]
-        encode = delayed(partial(_targets.as_codes, classes), name="encode")
-        return join([Partition(encode(y), n) for y, n in partitions], (len(classes),), np.intp)
+        blank = np.empty((0, len(classes)), np.intp)
+        return join(partial(_targets.as_codes, classes), partitions, blank)
 
 
 class KNeighborsRegressor(RegressorMixin, ShardedPredictor):
@@ -249,8 +249,7 @@ class KNeighborsRegressor(RegressorMixin, ShardedPredictor):
 
     def _encode(self, y_parts: list[Delayed]) -> da.Array:
         partitions, self._target_shape = _targets.measured(y_parts, self.n_samples_fit_)
-        values = [Partition(delayed(_targets.as_values)(y), n) for y, n in partitions]
-        return join(values, (math.prod(self._target_shape),), np.float64)
+        return join(_targets.as_values, partitions, np.empty((0, math.prod(self._target_shape))))
 
 
 def _winners(

@@ -1,18 +1,19 @@
 """Dask collections as lists of lazy partitions, and back again."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
-from dask.delayed import Delayed, delayed
+from dask.delayed import Delayed
 from scipy.sparse import issparse
 
 from vicinal._estimators.validation import check_rows
 from vicinal._search.threads import pieces
+from vicinal.dask._tasks import each, tasks
 
 
 class Partition(NamedTuple):
@@ -55,20 +56,24 @@ def split(collection: Any, most_rows: int | None = None) -> list[Partition]:
     return list(map(Partition, blocks, collection.chunks[0]))
 
 
-def join(partitions: Sequence[Partition], row_shape: tuple[int, ...], dtype: Any) -> da.Array:
-    """Return lazy arrays, one below another, as one Dask array."""
-    arrays = [da.from_delayed(rows, (length, *row_shape), dtype) for rows, length in partitions]
-    return da.concatenate(arrays)
+def join(
+    function: Callable[[Any], np.ndarray], partitions: Sequence[Partition], blank: np.ndarray
+) -> da.Array:
+    """Return `function` of each partition as one Dask array, whose rows are like `blank`'s."""
+    calls = ((function, rows) for rows, _ in partitions)
+    first, *_ = tasks("rows", calls, key_suffix=(0,) * (blank.ndim - 1))
+    chunks = tuple(length for _, length in partitions), *((size,) for size in blank.shape[1:])
+    return da.Array(first.dask, first.key[0], chunks, meta=blank)
 
 
 def as_arrays(collection: Any) -> list[Delayed]:
     """Return each partition as a lazy NumPy array."""
-    return [delayed(np.asarray)(rows) for rows, _ in split(collection)]
+    return each("asarray", np.asarray, (rows for rows, _ in split(collection)))
 
 
-def as_rows(partition: Partition) -> Delayed:
-    """Return a partition as a lazy array of numbers, which may be empty."""
-    return delayed(_checked_rows)(partition.rows)
+def as_rows(partitions: Sequence[Partition]) -> list[Delayed]:
+    """Return each partition as a lazy array of numbers, which may be empty."""
+    return each("check", _checked_rows, (rows for rows, _ in partitions))
 
 
 def _checked_rows(rows: Any) -> Any:

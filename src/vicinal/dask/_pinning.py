@@ -6,19 +6,13 @@ written into the graph would outlive a lost worker, so the scheduler renews it a
 """
 
 from typing import Any
-from uuid import uuid4
 
 from distributed import Scheduler, SchedulerPlugin, get_client
 from distributed.scheduler import TaskState
 
-_PREFIX = "vicinal-shard"
+PINNED = "vicinal-shard"  # the prefix of the tasks whose results must not move
 # A search takes a shard, its targets and some queries. Wider tasks are not worth looking through.
 _MOST_INPUTS = 3
-
-
-def pinned_key() -> str:
-    """Return a new key for a task whose result must not move."""
-    return f"{_PREFIX}-{uuid4().hex}"
 
 
 def pin_shards() -> None:
@@ -50,6 +44,6 @@ class _Pinning(SchedulerPlugin):
         if len(task.dependencies) > _MOST_INPUTS:
             return
         for source in task.dependencies:
-            if source.prefix.name == _PREFIX:
+            if source.prefix.name == PINNED:
                 holders = [worker.address for worker in source.who_has or ()]
                 self._scheduler.set_restrictions({task.key: holders})

@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 import dask
 import dask.array as da
 import numpy as np
-from dask.delayed import Delayed, delayed
+from dask.delayed import Delayed
 from dask.sizeof import sizeof
 from dask.utils import parse_bytes
 
 from vicinal._search import Corpus, Nearest, merge, storage
 from vicinal._search.results import unfilled
+from vicinal._search.threads import pieces
 from vicinal.dask._partitions import Partition, as_rows, split
-from vicinal.dask._pinning import pin_shards, pinned_key
+from vicinal.dask._pinning import PINNED, pin_shards
+from vicinal.dask._tasks import computed, each, persisted, tasks
 
 Indexer = Callable[[Any], Corpus]
 
@@ -28,7 +30,6 @@ class Shard(NamedTuple):
 
     corpus: Delayed
     start: int
-    length: int
     targets: Delayed
 
 
@@ -43,21 +44,20 @@ class Candidates(NamedTuple):
 def index(X: Any, indexer: Indexer) -> list[Delayed]:
     """Return a lazy corpus for each partition, or None for an empty one."""
     pin_shards()
-    task = delayed(partial(_index, indexer), name="index")
-    return [task(as_rows(partition), dask_key_name=pinned_key()) for partition in split(X)]
+    return each(PINNED, partial(_index, indexer), as_rows(split(X)))
 
 
 def settle(corpora: Sequence[Delayed], indexer: Indexer) -> list[Partition]:
     """Wait for persisted corpora. Drop the empty ones, and join the rest if they are small."""
-    lengths, sizes = zip(*dask.compute(*map(delayed(_measure), corpora)), strict=True)
+    lengths, sizes = zip(*computed(_measure, corpora), strict=True)
     kept = [Partition(*pair) for pair in zip(corpora, lengths, strict=True) if pair[1]]
     if not kept:
         raise ValueError("X has no rows. A model needs at least one.")
     if sum(sizes) > parse_bytes(dask.config.get("vicinal.broadcast-limit", _BROADCAST_LIMIT)):
         return kept
     # This one is not pinned, so Dask copies it to each worker that has queries to answer.
-    whole = delayed(partial(_gather, indexer), name="gather")(*(rows for rows, _ in kept))
-    return [Partition(whole.persist(), sum(lengths))]
+    ((whole,),) = persisted(tasks("gather", [(partial(_gather, indexer), *(c for c, _ in kept))]))
+    return [Partition(whole, sum(lengths))]
 
 
 def attach(corpora: Sequence[Partition], targets: da.Array) -> list[Shard]:
@@ -65,20 +65,27 @@ def attach(corpora: Sequence[Partition], targets: da.Array) -> list[Shard]:
     lengths = tuple(int(length) for _, length in corpora)
     parts = [rows for rows, _ in split(targets.rechunk({0: lengths}).persist())]
     lazy_corpora = [corpus for corpus, _ in corpora]
-    dask.compute(*map(delayed(len), [*lazy_corpora, *parts]))
-    return list(map(Shard, lazy_corpora, accumulate(lengths, initial=0), lengths, parts))
+    computed(len, [*lazy_corpora, *parts])
+    return list(map(Shard, lazy_corpora, accumulate(lengths, initial=0), parts))
 
 
-def search(shards: Sequence[Shard], queries: Delayed, k: int, threads: int) -> Delayed:
-    """Return the lazy `Candidates` of one block of queries, among all the shards."""
-    found = [
-        delayed(_search)(shard.corpus, shard.targets, queries, shard.start, k, threads)
-        for shard in shards
-    ]
-    while len(found) > 1:
-        groups = (found[i : i + _MERGE_WIDTH] for i in range(0, len(found), _MERGE_WIDTH))
-        found = [delayed(_merge)(k, *group) for group in groups]
-    return found[0]
+def search(
+    shards: Sequence[Shard], blocks: Sequence[Delayed], k: int, threads: int
+) -> list[Delayed]:
+    """Return the lazy `Candidates` of each block of queries, among all the shards."""
+    found = tasks(
+        "search",
+        (
+            (partial(_search, shard.start, k, threads), shard.corpus, shard.targets, queries)
+            for queries in blocks
+            for shard in shards
+        ),
+    )
+    while len(found) > len(blocks):
+        each_block = (found[cut] for cut in pieces(len(found), len(found) // len(blocks)))
+        groups = (own[cut] for own in each_block for cut in pieces(len(own), _MERGE_WIDTH))
+        found = tasks("merge", [(partial(_merge, k), *group) for group in groups])
+    return found
 
 
 @sizeof.register(Corpus)
@@ -99,7 +106,7 @@ def _gather(indexer: Indexer, *corpora: Corpus) -> Corpus:
 
 
 def _search(
-    corpus: Corpus, targets: np.ndarray, queries: Any, start: int, k: int, threads: int
+    start: int, k: int, threads: int, corpus: Corpus, targets: np.ndarray, queries: Any
 ) -> Candidates:
     k = min(k, len(corpus))
     distances, rows = corpus.nearest(queries, k, threads) if queries.shape[0] else unfilled(0, k)

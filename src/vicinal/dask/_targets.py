@@ -3,9 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import dask
 import numpy as np
-from dask.delayed import Delayed, delayed
+from dask.delayed import Delayed
 
 from vicinal._estimators.snapshot import columns_of
 from vicinal._estimators.targets import Column, Labels, Values
@@ -13,6 +12,7 @@ from vicinal._estimators.voting import Ballot, Weights
 from vicinal._search import Nearest
 from vicinal.dask._partitions import Partition
 from vicinal.dask._shards import Candidates
+from vicinal.dask._tasks import computed
 
 # Answers each query on a ballot, given one output's target for each of the ballot's rows.
 Count = Callable[[np.ndarray, Ballot], np.ndarray]
@@ -20,7 +20,7 @@ Count = Callable[[np.ndarray, Ballot], np.ndarray]
 
 def measured(parts: Sequence[Delayed], n_rows: int) -> tuple[list[Partition], tuple[int, ...]]:
     """Return the partitions of y that are not empty, and the shape of one row's target."""
-    shapes = dask.compute(*map(delayed(np.shape), parts))
+    shapes = computed(np.shape, parts)
     n_targets = sum(shape[0] for shape in shapes)
     if n_targets != n_rows or len(shapes[0]) > 2:
         raise ValueError(
@@ -33,7 +33,7 @@ def measured(parts: Sequence[Delayed], n_rows: int) -> tuple[list[Partition], tu
 
 def census(partitions: Sequence[Partition]) -> list[Labels]:
     """Return each output's classes and their counts. The rows' codes stay on the workers."""
-    counted = dask.compute(*(delayed(_count_classes)(y) for y, _ in partitions))
+    counted = computed(_count_classes, (y for y, _ in partitions))
     outputs = []
     for output in zip(*counted, strict=True):
         classes, counts = map(np.concatenate, zip(*output, strict=True))
