@@ -100,7 +100,25 @@ def test_another_cpu_type_compiles_its_own_kernels_and_answers_alike(compiles, c
     assert compiles(cache, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
 
 
-def test_warmup_leaves_nothing_to_compile(compiles, tmp_path):
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    subprocess.run([sys.executable, "-m", "vicinal", "warmup"], env=environment, check=True)
-    assert not compiles(tmp_path)
+# Numba takes this lock whenever a kernel meets new types, to compile it or to read it from disk.
+AFTER_WARMUP = """
+import numpy as np
+from numba.core import event
+from vicinal import NearestNeighbors
+from vicinal._cli import main
+from vicinal._search import planner
+
+with event.install_recorder("numba:compiler_lock") as warming:
+    main(["warmup"], standalone_mode=False)
+planner.PATIENCE = 0
+with event.install_recorder("numba:compiler_lock") as searching:
+    for columns, metric, dtype in [(3, "l2", "f8"), (100, "cosine", "f4"), (20, "l1", "f8")]:
+        rows = np.random.default_rng(0).normal(size=(20_000, columns)).astype(dtype)
+        NearestNeighbors(metric=metric).fit(rows).kneighbors(rows[:100])
+assert warming.buffer and not searching.buffer
+"""
+
+
+def test_warmup_leaves_nothing_to_compile():
+    # On the cache that the other tests use, so that the suite compiles each kernel only once.
+    subprocess.run([sys.executable, "-c", AFTER_WARMUP], check=True)
