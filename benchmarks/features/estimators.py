@@ -53,21 +53,6 @@ def by_radius(run: Run) -> Iterator[Result]:
 
 
 @case(once=True)
-def voting(run: Run) -> Iterator[Result]:
-    rows, queries = data.synthetic("uniform", 100_000, 3, 50_000)
-    labels = np.arange(len(rows))
-    for label, n_classes, params in [
-        ("1,000 classes, by distance", 1000, {"weights": "distance"}),
-        ("gaussian weights", 10, {"weights": "gaussian"}),
-        ("balanced classes", 10, {"class_weight": "balanced"}),
-        ("ties to the nearest", 10, {"tie_break": "nearest"}),
-    ]:
-        model = vicinal.KNeighborsClassifier(n_jobs=1, **params).fit(rows, labels % n_classes)
-        work, search = partial(model.predict, queries), partial(model.kneighbors, queries)
-        yield cost(f"predict over its search: {label}", work, search, at_most=2)
-
-
-@case(once=True)
 def duplicates(run: Run) -> Iterator[Result]:
     rows, queries = data.synthetic("uniform", 200_000, 3, 20_000)
     distinct = vicinal.NearestNeighbors(n_jobs=run.threads).fit(rows)

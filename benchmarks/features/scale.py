@@ -18,7 +18,7 @@ from numpy.testing import assert_array_equal
 
 import vicinal
 import vicinal.dask
-from benchmarks.harness import Result, Run, Unavailable, case, describe, seconds
+from benchmarks.harness import Result, Run, Unavailable, case, describe, race, seconds
 
 COLUMNS, K = 128, 10
 ROUNDS = 3
@@ -120,6 +120,21 @@ def worker_bytes(client: Client) -> np.ndarray:
 def bytes_moved(client: Client) -> int:
     totals = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
     return sum(totals.values())
+
+
+@case(once=True)
+def dask_partitions(run: Run) -> Iterator[Result]:
+    """What Dask spends on its graph is serial, so it must not grow faster than the partitions."""
+
+    def job(n_partitions: int) -> None:
+        rows = da.random.default_rng(0).random((20 * n_partitions, 3), chunks=(20, 3))
+        model = vicinal.dask.KNeighborsClassifier().fit(rows, rows[:, 0] > 0.5)
+        model.predict(np.zeros((1, 3))).compute()
+
+    with dask.config.set({"scheduler": "synchronous", "vicinal.broadcast-limit": 0}):
+        times = race({"100": partial(job, 100), "1,000": partial(job, 1000)})
+    growth = times["1,000"] / times["100"]
+    yield Result("fit and predict, 1,000 partitions over 100", growth, describe(times), at_most=15)
 
 
 @case(once=True, slow=True)
