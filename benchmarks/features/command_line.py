@@ -12,9 +12,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from click.testing import CliRunner
 
 import vicinal
 from benchmarks.harness import Result, Run, case, compare, duration, seconds
+from vicinal._cli import main
 from vicinal._tables.reading import TableFile
 from vicinal._tables.writing import write_csv
 
@@ -79,6 +81,24 @@ def plumbing(run: Run) -> Iterator[Result]:
         yield compare(
             "predict: reading and writing 100k rows", ours, {"pandas": theirs}, at_least=1
         )
+
+
+@case(once=True)
+def commands(run: Run) -> Iterator[Result]:
+    """Time each command that streams a file, once its imports and kernels are loaded."""
+    with tempfile.TemporaryDirectory() as folder:
+        model, path = Path(folder, "model.vicinal"), Path(folder, "new.csv")
+        vicinal.save(vicinal.TableClassifier().fit(vicinal.read_table(PENGUINS), "species"), model)
+        penguins(100_000).to_csv(path, index=False)
+        for line in (
+            ["predict", model, path],
+            ["evaluate", model, path],
+            ["explain", model, path, "--row", 99_999],
+            ["join", path, path, "--on", "bill_length_mm,body_mass_g,island", "-k", 3],
+        ):
+            ask = partial(CliRunner().invoke, main, list(map(str, line)))
+            assert ask().exit_code == 0
+            yield Result(f"vicinal {line[0]} on 100k rows", seconds(ask), unit=" s")
 
 
 @case(once=True, slow=True)

@@ -1,5 +1,6 @@
-"""What each picture costs beyond its searches and Matplotlib's own empty figure."""
+"""What each picture costs, saved as SVG, beyond its searches and Matplotlib's own empty figure."""
 
+import io
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -11,8 +12,8 @@ from benchmarks.harness import Result, Run, case, describe, race
 from vicinal import KNeighborsClassifier, KNeighborsClassifierCV, plot, textbook
 
 
-def on_new_axes(draw: Callable[..., Axes]) -> None:
-    draw(ax=Figure().subplots())
+def as_svg(draw: Callable[..., Axes]) -> None:
+    draw(ax=Figure().subplots()).figure.savefig(io.BytesIO(), format="svg")
 
 
 @case(once=True)
@@ -28,9 +29,12 @@ def drawing(run: Run) -> Iterator[Result]:
         "k_curve": ((tuner,), lambda: None),
         "tree_search": ((tree, query), partial(tree.nearest, query)),
     }
+    empty = partial(as_svg, lambda ax: ax)
     for name, (arguments, searches) in pictures.items():
-        draw = partial(on_new_axes, partial(getattr(plot, name), *arguments))
+        draw = partial(as_svg, partial(getattr(plot, name), *arguments))
         draw()
-        times = race({"picture": draw, "searches": searches, "axes": lambda: Figure().subplots()})
+        times = race({"picture": draw, "searches": searches, "axes": empty})
         extra = times["picture"] - times["searches"] - times["axes"]
-        yield Result(f"plot.{name}, beyond its searches", 1e3 * extra, describe(times), unit="ms")
+        yield Result(
+            f"plot.{name} as SVG, beyond its searches", 1e3 * extra, describe(times), unit="ms"
+        )

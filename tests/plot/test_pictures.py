@@ -126,6 +126,14 @@ def test_neighbours_are_marked_inside_the_circle_of_the_metric(p):
     assert_allclose(np.linalg.norm(outline - query, p, axis=1), distances[nearest[-1]], rtol=0.01)
 
 
+def test_of_many_rows_only_those_around_the_query_are_drawn():
+    rows = np.random.default_rng(0).uniform(-100, 100, (20_000, 2))
+    labels = np.full(len(rows), "dot")
+    ax = plot.neighbors(KNeighborsClassifier().fit(rows, labels), rows, labels, (0, 0))
+    assert len(drawn(ax, "dot").get_offsets()) == 500
+    assert np.abs(ax.get_xlim()).max() < 25
+
+
 def test_a_query_on_its_only_neighbour_has_no_circle():
     ax = plot.neighbors(vicinal.NearestNeighbors(n_neighbors=1).fit(X), X, Y, X[0])
     assert legend(ax) == ["left", "right", "1 nearest", "query"]

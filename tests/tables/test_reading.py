@@ -124,6 +124,12 @@ def test_a_doubtful_decimal_mark_is_asked_for(read, cell, point, comma):
     assert read(content, decimal=",")["x"][1] == comma
 
 
+@pytest.mark.parametrize("separator", ";\t|")
+def test_a_later_column_shows_the_decimal_mark_of_an_earlier_one(read, separator):
+    table = read("mass;bill\n3.750;39,1\n950;40\n".replace(";", separator))
+    assert table.to_dict("list") == {"mass": [3750, 950], "bill": [39.1, 40]}
+
+
 @pytest.mark.parametrize("stray", ["heavy", "12 kg", "inf", "1e999", "#DIV/0!", '"1,5"'])
 @pytest.mark.parametrize("n_rows", [3, 500])
 def test_a_stray_cell_among_numbers_is_named(read, stray, n_rows):

@@ -41,6 +41,15 @@ def spelled_as_numbers(cells: pa.Array, decimal: str) -> pa.Array:
     return pc.match_substring_regex(cells, f"^{before}{number}{after}$")
 
 
+def may_hang_on_mark(cells: pa.Array) -> bool:
+    """Tell whether a point cannot just be taken for the decimal mark: 1,5 or 1.500, but not 1.5."""
+    if holds(cells, ","):
+        return _any_match(cells, r"^\D{0,3}[\d.' ]*,\d")
+    if not holds(cells, ".") or _any_match(cells, r"\.(\d\d?|\d{4,})$|^-?0\."):
+        return False
+    return _any_match(cells, r"^\D{0,3}\d+\.\d")
+
+
 def read_numbers(cells: pa.Array, decimal: str = ".") -> np.ndarray:
     """Read stripped text as float64, with NaN for gaps, or raise `StrayCellError`."""
     return _finished(cells, decimal, _plain_numbers(cells, decimal))
@@ -80,6 +89,11 @@ def as_labels(cells: pa.Array) -> pa.Array:
     others = without(cells, gaps).drop_null().unique()
     numbered = len(others) > 1 and not spelled_as_numbers(others, ".").false_count
     return without(cells, gaps) if numbered and not _holds_codes(others) else cells
+
+
+def _any_match(cells: pa.Array, pattern: str) -> bool:
+    """Search a few cells first, since they nearly always settle it."""
+    return any(pc.match_substring_regex(part, pattern).true_count for part in (cells[:64], cells))
 
 
 def _are_words(cells: pa.Array) -> bool:

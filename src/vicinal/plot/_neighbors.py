@@ -16,13 +16,14 @@ from vicinal.plot._plane import Points
 
 _RESOLUTION = 200
 _MOST_ZOOMS = 8
+_MOST_POINTS = 500
 
 
 def neighbors(model: Any, X: Any, y: Any, query: Any, *, ax: Axes | None = None) -> Axes:
     """Draw a query among the labelled points, with its neighbours and the circle that holds them.
 
     The circle is that of the model's metric: a diamond under Manhattan distance, for example.
-    A classifier's prediction is the title.
+    A classifier's prediction is the title. Of over 500 rows, only those around the query are drawn.
 
     Parameters
     ----------
@@ -70,7 +71,8 @@ def neighbors(model: Any, X: Any, y: Any, query: Any, *, ax: Axes | None = None)
     ax = _style.axes_or_new(ax)
     spokes = [(centre, point) for point in near]
     ax.add_collection(LineCollection(spokes, colors="0.6", linewidths=0.8, zorder=0))
-    _style.draw_classes(ax, plane.points, codes, classes)
+    shown = _surroundings(plane.points, centre, near)
+    _style.draw_classes(ax, plane.points[shown], codes[shown], classes)
     ax.scatter(near[:, 0], near[:, 1], 150, "none", edgecolors="k", label=f"{len(rows)} nearest")
     _draw_circle(ax, corpus.metric, centre, near, distances[-1])
     ax.plot(*centre, "k*", markersize=12, label="query")
@@ -78,6 +80,15 @@ def neighbors(model: Any, X: Any, y: Any, query: Any, *, ax: Axes | None = None)
     if is_classifier(model):
         ax.set_title(f"k={len(rows)} predicts {_style.literal(model.predict(asked)[0])}")
     return _style.label(ax, *plane.names)
+
+
+def _surroundings(points: Points, centre: Points, near: Points) -> np.ndarray:
+    """Mark the points to draw: all, unless there are so many that they would hide the circle."""
+    if len(points) <= _MOST_POINTS:
+        return np.ones(len(points), dtype=bool)
+    gaps = np.abs(points - centre).max(axis=1)
+    edge = np.partition(gaps, _MOST_POINTS - 1)[_MOST_POINTS - 1]
+    return gaps <= max(edge, 2 * np.abs(near - centre).max())
 
 
 def _draw_circle(ax: Axes, metric: Metric, centre: Points, near: Points, radius: float) -> None:

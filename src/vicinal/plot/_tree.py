@@ -52,7 +52,7 @@ def tree_search(tree: KDTree, query: Sequence[float], *, ax: Axes | None = None)
     _shade_skipped(ax, search, centre, {node.row: box for node, box in cells})
     ax.plot(*np.transpose(search.path), color=_style.ORANGE, linewidth=2, label="first descent")
     _draw_circles(ax, centre, radii)
-    _style.scatter(ax, points, len(points), color=_style.BLUE, label="points")
+    _style.scatter(ax, points, len(points), color=_style.BLUE, zorder=2.5, label="points")
     ax.plot(*search.point, "D", color=_style.RED, markersize=5, zorder=3, label="nearest")
     if len(points) <= _MOST_NAMED_POINTS:
         for x, y in points:

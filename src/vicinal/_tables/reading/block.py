@@ -161,16 +161,14 @@ class Block:
 
     def _decimal(self, name: str, column: pa.Array) -> str:
         """Return the decimal mark, and refuse a number that hangs on it where it is unknown."""
-        marks = ",." if self.cells.separator == ";" else ","
-        if self.file.decimal or not holds(column, marks):
+        is_plain = self.cells.separator == "," and not holds(column, ",")
+        if self.file.decimal or is_plain or not notation.may_hang_on_mark(column):
             return self.file.decimal or "."
-        marked = rf"^\D{{0,3}}[\d. ]*[{marks}]\d"
-        if not any(pc.match_substring_regex(c, marked).true_count for c in (column[:64], column)):
-            return "."
         if self._shown_decimal:
             self.file.decimal = self._shown_decimal
             return self._shown_decimal
-        doubtful = pc.match_substring_regex(column, marked)
+        # With nothing to show otherwise, a point is a decimal point, except between semicolons.
+        doubtful = pc.match_substring_regex(column, "[,.]" if self.cells.separator == ";" else ",")
         for mark in ".,":
             doubtful = pc.and_(doubtful, notation.spelled_as_numbers(column, mark))
         if doubtful.true_count:
