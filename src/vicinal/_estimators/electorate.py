@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from vicinal._estimators.voting import TIE_TOLERANCE, Ballot, Weights
+from vicinal._estimators.voting import TIE_TOLERANCE, VOTES_PER_BALLOT, Ballot, Weights
 from vicinal._search import Corpus, Nearest, Within
 from vicinal._search.results import offsets_of, without_self_within
 
@@ -19,12 +19,11 @@ Places = slice | np.ndarray
 Ballots = Iterable[tuple[Places, Ballot]]
 Counter = Callable[[Ballot], np.ndarray]  # gives an answer for each query
 
-# Engines like many queries at once, and votes are best counted while they fit the processor's
-# cache. One query's votes are never split, and so may exceed either.
+# Engines like many more queries at once than a ballot holds. One query's votes are never split.
 VOTES_PER_SEARCH = 1 << 21
-VOTES_PER_BALLOT = 1 << 16
 # One query in this many is searched first, to see how many voters the others will have.
-PILOT_STEP = 31
+PILOT_STEP = 13
+_FEWEST_PILOTED = 1000
 
 
 def nearest(corpus: Corpus, queries: Any, k: int, threads: int) -> Ballots:
@@ -55,18 +54,21 @@ def nearest_with_ties(corpus: Corpus, queries: Any, k: int, threads: int) -> Bal
             offsets = offsets_of(np.count_nonzero(voting, axis=1))
             yield from _ballots(places, Within(offsets, distances[voting], rows[voting]))
         if len(unfinished):
-            for among, ballot in within(corpus, asked[unfinished], radii[unfinished], threads):
+            # Any one of these may tie with every row, so each is counted.
+            ballots = within(corpus, asked[unfinished], radii[unfinished], threads, step=1)
+            for among, ballot in ballots:
                 yield places[unfinished[among]], ballot
 
 
-def within(corpus: Corpus, queries: Any, radius: Any, threads: int) -> Ballots:
-    """The rows within `radius` vote."""
+def within(
+    corpus: Corpus, queries: Any, radius: Any, threads: int, step: int = PILOT_STEP
+) -> Ballots:
+    """The rows within `radius` vote. A count around every `step`-th query sizes the batches."""
     n_queries = queries.shape[0]
     radii, edges = np.full(n_queries, radius), [0, n_queries]
     if n_queries > 1 and n_queries * len(corpus) > VOTES_PER_SEARCH:
-        pilot = slice(None, None, PILOT_STEP)
-        counts = corpus.count(_points(corpus, queries[pilot]), radii[pilot], threads)
-        edges = _edges(counts.repeat(PILOT_STEP)[:n_queries], VOTES_PER_SEARCH)
+        counts = corpus.count(_points(corpus, queries[::step]), radii[::step], threads)
+        edges = _edges(counts.repeat(step)[:n_queries], VOTES_PER_SEARCH)
     for start, stop in pairwise(edges):
         asked = queries[start:stop]
         found = corpus.within(_points(corpus, asked), radii[start:stop], threads)
@@ -122,7 +124,7 @@ def _width_for_ties(corpus: Corpus, queries: Any, k: int, threads: int) -> int:
     if corpus.metric.name == "precomputed":
         return k  # a graph may hold no more
     width = max(k, min(2 * k + 10, len(corpus) - 1))
-    if queries.shape[0] < PILOT_STEP**2:
+    if queries.shape[0] < _FEWEST_PILOTED:
         return width
     _, voting = _ties(_nearest(corpus, queries[::PILOT_STEP], width, threads).distances, k)
     return min(width, int(np.quantile(voting.sum(axis=1), 0.97)) + 1)

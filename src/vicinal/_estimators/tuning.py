@@ -75,10 +75,8 @@ class _Tuner(Predictor):
         ascending, scorer = sorted(set(ks)), self._scorer(model, targets)
         trial, truths = self._as_scored(model, targets)
         if lent_by(X) is not None:
-            trial.metric, trial.metric_params = (
-                model.effective_metric_,
-                model.effective_metric_params_,
-            )
+            trial.metric = model.effective_metric_
+            trial.metric_params = model.effective_metric_params_
         table = [
             [fold.scores(weights, scorer, truth) for weights in weightings]
             for p in ps
@@ -168,8 +166,9 @@ class _Tuner(Predictor):
         if not (is_classifier(self) and y.ndim == 1 and blind):
             return self._candidate(), y
         snapshot, trial = model._fitted(), self._candidate()
-        if trial.class_weight not in (None, "balanced"):
-            trial.class_weight = dict(enumerate(model._counts(snapshot)[0].factors))
+        factors = model._counts(snapshot)[0].factors
+        if factors is not None and trial.class_weight != "balanced":
+            trial.class_weight = dict(enumerate(factors))
         return trial, snapshot.outputs[0].codes
 
     def _warn_if_class_weight_is_undone(self, k: int, ks: list[int]) -> None:

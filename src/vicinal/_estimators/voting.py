@@ -20,6 +20,8 @@ WEIGHTS = frozenset({"uniform", "distance", *KERNELS})
 
 # Distances this close, relatively, are a tie: 0.3 - 0.2 and 0.2 - 0.1 differ in binary.
 TIE_TOLERANCE = 1e-9
+# Votes are best counted while they fit the processor's cache.
+VOTES_PER_BALLOT = 1 << 16
 
 
 class Ballot(NamedTuple):
@@ -50,7 +52,8 @@ class Ballot(NamedTuple):
     def of_nearest(cls, found: Nearest) -> Self:
         """Give one vote to each of the k nearest."""
         distances, rows = found
-        return cls(*_even_layout(*rows.shape), distances.ravel(), rows.ravel())
+        lay_out = _shared_layout if rows.size <= VOTES_PER_BALLOT else _even_layout
+        return cls(*lay_out(*rows.shape), distances.ravel(), rows.ravel())
 
     def weighed(self, weights: Weights) -> Self:
         """Return the ballot with its votes set by an estimator's `weights`, none above 1."""
@@ -98,10 +101,12 @@ def layout(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return sizes, sizes.cumsum() - sizes, np.arange(len(sizes)).repeat(sizes)
 
 
-# Making these arrays takes as long as counting the votes. Ballots never change, so they can share.
-@lru_cache(maxsize=8)
 def _even_layout(n_queries: int, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return layout(np.full(n_queries, k))
+
+
+# Making these arrays takes as long as counting the votes. Ballots never change, so they can share.
+_shared_layout = lru_cache(maxsize=8)(_even_layout)
 
 
 @np.errstate(invalid="ignore")
