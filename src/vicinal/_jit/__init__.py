@@ -6,7 +6,8 @@ Importing this package does not import Numba; importing any of its modules does.
 - `cache`: compiled kernels on disk.
 - `vector`: a vector type with the usual operators, so that kernels stay plain Python.
 - `simd`: the functions that load, store, rearrange and reduce vectors.
-- `bytewise`: sums over 8-bit codes, the one part written per instruction set.
+- `arranging`: sorting a vector's lanes, and storing only some of them.
+- `bytewise`: sums over 8-bit codes.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Sums over 8-bit codes: the one part that is written per instruction set.
+"""Sums over 8-bit codes, written for each instruction set.
 
 Codes lie in *tiles*. A tile holds a few rows side by side, one word of each at a time, so that a
 register holds the same axes of several rows and no sum ever crosses lanes:
@@ -12,19 +12,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba import config, types
-from numba.core import cgutils, codegen
+from numba import types
+from numba.core import cgutils
 
-from vicinal._jit.vector import I32, I64, address, call, primitive, shuffle, spread
+from vicinal._jit.vector import FEATURES, I32, I64, address, call, primitive, shuffle, spread
 
 QUERIES = 4
 CHUNK = 128  # axes between two widenings of the running sums
 
-_FEATURES = set(
-    (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
-        ","
-    )
-)
 _I8, _I16 = ir.IntType(8), ir.IntType(16)
 
 
@@ -87,21 +82,21 @@ class _Method(NamedTuple):
     widen: Callable = lambda builder, total: total
 
 
-if {"+avx512vnni", "+avx512bw"} <= _FEATURES:
+if {"+avx512vnni", "+avx512bw"} <= FEATURES:
     _DOT = _Method(I32, 16, 4, _dot_vnni)
-elif "+avxvnni" in _FEATURES:
+elif "+avxvnni" in FEATURES:
     _DOT = _Method(I32, 8, 2, _dot_vnni)
-elif "+avx2" in _FEATURES:
+elif "+avx2" in FEATURES:
     _DOT = _Method(I32, 8, 2, _dot_avx2, _widen_avx2)
 else:
     _DOT = _Method(I32, 4, 2, _dot_portable)
 
-if "+avx512bw" in _FEATURES:
+if "+avx512bw" in FEATURES:
     _GAPS = _Method(I64, 8, 4, _gaps_x86)
-elif "+avx2" in _FEATURES:
+elif "+avx2" in FEATURES:
     _GAPS = _Method(I64, 4, 2, _gaps_x86)
 else:
-    _GAPS = _Method(I64, 2, 2, _gaps_x86 if "+sse2" in _FEATURES else _gaps_portable)
+    _GAPS = _Method(I64, 2, 2, _gaps_x86 if "+sse2" in FEATURES else _gaps_portable)
 
 DOT_TILE, GAP_TILE = _DOT.lanes * _DOT.registers, _GAPS.lanes * _GAPS.registers
 

@@ -105,18 +105,23 @@ def lane_numbers(_: Any, lanes: Any) -> Any:
 
 
 @primitive
+def like(_: Any, array: Any, scalar: Any) -> Any:
+    """A number in the type of an array's items."""
+    return array.dtype(array, array.dtype), lambda c, b, s, a: a[1]
+
+
+@primitive
 def leading_bits(_: Any, value: Any) -> Any:
-    """The top 32 bits of a float64 or of each lane: in order, for values that are not negative."""
+    """The top 32 bits of a float or of each lane: in order, for values that are not negative."""
+    is_vector = isinstance(value, Vector)
+    width = (value.dtype if is_vector else value).bitwidth
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if not isinstance(value, Vector):
-            return builder.trunc(builder.lshr(builder.bitcast(args[0], I64), I64(32)), I32)
-        wide = ir.VectorType(I64, value.lanes)
-        top = builder.lshr(builder.bitcast(args[0], wide), wide([32] * value.lanes))
-        return builder.trunc(top, ir.VectorType(I32, value.lanes))
+        whole = ir.VectorType(ir.IntType(width), value.lanes) if is_vector else ir.IntType(width)
+        top = builder.lshr(builder.bitcast(args[0], whole), whole(width - 32))
+        return builder.trunc(top, context.get_value_type(signature.return_type))
 
-    result = Vector(types.int32, value.lanes) if isinstance(value, Vector) else types.int32
-    return result(value), emit
+    return (Vector(types.int32, value.lanes) if is_vector else types.int32)(value), emit
 
 
 @primitive

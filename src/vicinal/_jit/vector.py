@@ -11,11 +11,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
+from numba import config, types
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
+
+_features = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+FEATURES = set(_features.split(","))
 
 
 class Vector(types.Type):
@@ -99,7 +102,12 @@ Emitter = Callable[[Any, Any, Any, Any], Any]
 
 
 def arithmetic(floating: str, whole: str) -> Emitter:
-    return lambda b, kind, x, y: getattr(b, floating if kind in types.real_domain else whole)(x, y)
+    def emit(builder: Any, kind: Any, x: Any, y: Any) -> Any:
+        # No distance is worked in float32, so there a multiply may fuse with an add.
+        flags = ["contract"] if kind == types.float32 else []
+        return getattr(builder, floating if kind in types.real_domain else whole)(x, y, flags=flags)
+
+    return emit
 
 
 def comparison(sign: str) -> Emitter:

@@ -1,6 +1,6 @@
-"""Charts that make points smaller, to prune by: rounded to float32, or with fewer axes.
+"""Charts that make points shorter, to prune by.
 
-All go on top of the metric's own chart, if it has one. Each takes a point about a centre, in
+Both go on top of the metric's own chart, if it has one. Each takes a point about a centre, in
 units of a scale, and maps it by a linear A that lengthens nothing by more than `gain`, with a
 rounding of at most `error` times the point's length. For a row x and a query q at distance D,
 |x| <= |q| + D, and so
@@ -41,17 +41,6 @@ def _on_top(
         return points, factor * slack + 2.1 * error * lengths + _UNDERFLOW
 
     return Chart(place, factor * (base.stretch if base else 1.0), base.power if base else 1.0)
-
-
-def rounded(base: Any, survey: Survey) -> Chart:
-    """Points in float32, for any norm of p >= 1: the 1-norm of q is at least any other."""
-
-    def shrink(points: np.ndarray) -> Placed:
-        with np.errstate(over="ignore"):
-            points = ((points - survey.centre) / survey.scale).clip(-1e15, 1e15)
-        return points.astype(np.float32), np.einsum("ij->i", np.abs(points))
-
-    return _on_top(base, shrink, survey.scale, 1.0, _FLOAT32)
 
 
 def projected(rows: np.ndarray, base: Any, survey: Survey) -> Chart | None:

@@ -33,10 +33,10 @@ class _Segment:
         if metric.formula is not None and isinstance(rows, np.ndarray):
             self._planner = Planner(rows, metric, algorithm, leaf_size)
 
-    def engine(self, queries: Any, k: int, threads: int) -> Any:
+    def engine(self, queries: Any, threads: int) -> Any:
         if isinstance(queries, np.ndarray):
             if self._planner is not None:
-                return self._planner.engine(queries, k, threads) or self._scan
+                return self._planner.engine(queries, threads) or self._scan
         elif self._metric.name == "precomputed":
             return Graph()
         if self._metric.formula is None:
@@ -177,14 +177,14 @@ class Corpus:
         first = self._segments[0]
         width = min(k, first.n_rows)
         best = Nearest(
-            *first.engine(queries, width, threads).nearest(queries, width, None, threads)
+            *first.engine(queries, threads).nearest(queries, width, None, threads)
         )
         if width < k:
             best = results.merge([best, results.unfilled(queries.shape[0], k - width)], k)
         for place in range(1, len(self._segments)):
             start, segment = self._starts[place], self._segments[place]
             width = min(k, segment.n_rows)
-            engine = segment.engine(queries, width, threads)
+            engine = segment.engine(queries, threads)
             limits = best.distances[:, -1].copy()
             distances, rows = engine.nearest(queries, width, limits, threads)
             gain = np.flatnonzero((rows[:, 0] >= 0) & (distances[:, 0] <= limits))
@@ -201,7 +201,7 @@ class Corpus:
             return Within(np.zeros(1, np.int64), np.empty(0), np.empty(0, np.int64))
         parts, held = [], 0
         for start, segment in zip(self._starts, self._segments, strict=False):
-            part = radius.gather(segment.engine(queries, 0, threads), queries, radii, threads, held)
+            part = radius.gather(segment.engine(queries, threads), queries, radii, threads, held)
             parts.append(part._replace(rows=part.rows + np.int64(start)) if start else part)
             held += len(part.rows)
         return results.merge_within(parts)
@@ -211,7 +211,7 @@ class Corpus:
         counts = np.zeros(len(radii), dtype=np.int64)
         if len(radii):
             for segment in self._segments:
-                counts += segment.engine(queries, 0, threads).within(queries, radii, 0, threads)[0]
+                counts += segment.engine(queries, threads).within(queries, radii, 0, threads)[0]
         return counts
 
     def _admit(self, queries: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vicinal._metrics.norms import Minkowski, Norm
+from vicinal._metrics.norms import Norm
 from vicinal._search.found import Answers
 from vicinal._search.partition.building import gather
 from vicinal._search.partition.nodes import Partition
@@ -61,7 +61,6 @@ class Engine(Searcher):
             float(chart.stretch) if chart else 1.0,
             chart is not None and chart.power != 1,
             rounding(rows.shape[1]),
-            isinstance(formula, Minkowski) and chart is None,
         )
 
     @abstractmethod

@@ -21,9 +21,9 @@ from vicinal._jit.simd import (
     splat,
     store,
 )
-from vicinal._search.ordering import FEW, RANKED, Scratch, extent, keep_within, rank, select
+from vicinal._search.ordering import (FEW, RANKED, Scratch, extent, keep_within, order_ties, rank, select,)
 
-BATCH = 32  # the most offers between two calls of `tighten`
+BATCH = 32  # offers that always fit between two calls of `tighten`
 
 
 class Answers(NamedTuple):
@@ -118,7 +118,7 @@ class Found(NamedTuple):
         if k == 0:
             if size > self.answers.rows.shape[1]:
                 size, self.marks[slot] = 0, mark + size
-        elif FEW < k == mark and not fully and self.limits[slot] < np.inf:
+        elif FEW < k == mark and size < 2 * k and not fully and self.limits[slot] < np.inf:
             self.marks[slot] = 2 * k  # a limit was given, so the first selection can wait
         elif size >= mark or (
             fully and FEW < k <= size and (mark == k or 16 * (mark - size) < 7 * k)
@@ -132,14 +132,15 @@ class Found(NamedTuple):
         """Write the answer in order, padded with (inf, -1), and return its last distance."""
         answers, keys, rows = self.answers, self.keys[slot], self.rows[slot]
         size, width, place = self.sizes[slot], answers.rows.shape[1], uint64(answers.places[query])
+        if self.limits[slot] < np.inf:
+            size = keep_within(keys, rows, 0, size, self.limits[slot])
         if answers.k == 0:
             answers.counts[place] = size + self.marks[slot]
-        size = keep_within(keys, rows, 0, size, self.limits[slot])
-        if size <= RANKED:
+        if size > RANKED:
+            size = select(keys, rows, size, width, int64(0), self.scratch)
+        elif not order_ties(keys, rows, size):
             rank(keys, rows, size, self.scratch)
             keys, rows = self.scratch.keys, self.scratch.rows
-        else:
-            size = select(keys, rows, size, width, int64(0), self.scratch)
         size = lesser(size, width)
         for i in range(uint64(size)):
             answers.distances[place, i], answers.rows[place, i] = keys[i], rows[i]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vicinal._jit import int64, jittable, uint32, uint64
+from vicinal._jit.arranging import store_chosen
 from vicinal._jit.compiler import subroutine
 from vicinal._jit.simd import (
     bits,
@@ -44,14 +45,14 @@ class Scratch(NamedTuple):
 @jittable
 def keep_within(keys: np.ndarray, rows: np.ndarray, first: int, count: int, limit: float) -> int:
     """Drop the entries from `first` on whose keys exceed `limit`, and return the new count."""
-    kept = uint64(first)
+    kept = first
     for at in range(first, count, RUN):
-        within = bits(load(keys, at, RUN) <= limit) & ((1 << lesser(count - at, RUN)) - 1)
-        while within:
-            i = uint64(at) + lowest_bit(within)
-            keys[kept], rows[kept] = keys[i], rows[i]
-            within, kept = within & (within - 1), kept + uint64(1)
-    return int64(kept)
+        some, theirs = load(keys, at, RUN), load(rows, at, RUN)
+        within = bits(some <= limit) & ((1 << lesser(count - at, RUN)) - 1)
+        store_chosen(keys, kept, some, within)
+        store_chosen(rows, kept, theirs, within)
+        kept += count_bits(within)
+    return kept
 
 
 @jittable
@@ -62,6 +63,40 @@ def extent(keys: np.ndarray, count: int) -> tuple[Any, Any]:
     for at in range(FEW, count, FEW):
         low, high = np.minimum(low, load(keys, at, FEW)), np.maximum(high, load(keys, at, FEW))
     return lane_min(low), lane_max(high)
+
+
+@jittable
+def about_kth(values: np.ndarray, count: int, k: int) -> float:
+    """A value that k of the `count` (k or more) reach, and few more. Uses RUN of padding."""
+    low, high = extent(values, count)
+    store(values, count, splat(np.inf, RUN))
+    for step in range(24):
+        middle = low if k == 1 and step == 0 else low + (high - low) * np.float32(0.4)
+        reached = 0
+        for at in range(0, count, RUN):
+            reached += count_bits(bits(load(values, at, RUN) <= middle))
+        low, high = (middle, high) if reached < k else (low, middle)
+        if k <= reached <= k + k // 8 + 2:
+            break
+    return high
+
+
+@jittable
+def order_ties(keys: np.ndarray, rows: np.ndarray, count: int) -> bool:
+    """If the keys already ascend, put the rows of equal ones in order, and return true."""
+    for at in range(0, count - 1, FEW):
+        these, next_ones = load(keys, at, FEW), load(keys, at + 1, FEW)
+        used = (1 << lesser(count - 1 - at, FEW)) - 1
+        if bits(next_ones < these) & used:
+            return False
+        tied = bits(next_ones == these) & used
+        while tied:
+            i, tied = uint64(at + 1) + lowest_bit(tied), tied & (tied - 1)
+            key, row = keys[i], rows[i]
+            while i and keys[i - uint64(1)] == key and rows[i - uint64(1)] > row:
+                rows[i], i = rows[i - uint64(1)], i - uint64(1)
+            rows[i] = row
+    return True
 
 
 @jittable

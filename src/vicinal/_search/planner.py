@@ -40,7 +40,7 @@ class Planner:
         self._lock = threading.Lock()
         _planners.add(self)
 
-    def engine(self, queries: np.ndarray, k: int, threads: int) -> "Searcher | None":
+    def engine(self, queries: np.ndarray, threads: int) -> "Searcher | None":
         """The engine for these queries, or None where the NumPy scan is the quicker way."""
         if self._engine is None and not self._can_wait(len(queries)):
             with self._lock:
@@ -80,10 +80,7 @@ class Planner:
 
         survey = Survey.of(rows, chart)
         if self._algorithm == "auto" and self._suits_tree(survey):
-            from vicinal._search.tree.traversal import WIDE_ROWS, fits_float32
-
-            halve = d >= WIDE_ROWS and rows.itemsize == 8 and (chart or not fits_float32(rows))
-            return self._tree(compact.rounded(chart, survey) if halve else chart, threads)
+            return self._tree(chart, threads)
         if n >= _SHORTEN_FROM and max(48, 8 * survey.rank) <= d <= _SHORTEN_UP_TO:
             if isinstance(metric.norm, Euclidean):
                 chart = compact.projected(rows, chart, survey) or chart

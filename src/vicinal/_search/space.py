@@ -39,7 +39,6 @@ class Space(NamedTuple):
     stretch: float
     takes_root: bool
     rounding: float
-    is_norm: bool  # whether the distance is simply the norm between points
 
     def reach(self, query: int, distance: float) -> float:
         """The largest norm between points whose rows are within `distance`."""

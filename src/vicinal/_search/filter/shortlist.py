@@ -14,7 +14,6 @@ from vicinal._jit.compiler import subroutine
 from vicinal._jit.simd import (
     bits,
     columns,
-    count_bits,
     fetch_row,
     greater,
     lane_of_each,
@@ -24,11 +23,10 @@ from vicinal._jit.simd import (
     per_line,
     prefetch,
     splat,
-    store,
 )
 from vicinal._search.filter.cells import LANES, STRIP
 from vicinal._search.found import Found
-from vicinal._search.ordering import extent, keep_within
+from vicinal._search.ordering import about_kth, keep_within
 from vicinal._search.space import Space
 
 _TOGETHER = 8  # rows measured side by side, so that their sums overlap
@@ -50,22 +48,6 @@ class Shortlist(NamedTuple):
         sizes, limits = np.zeros(n_queries, np.int64), np.empty(n_queries)
         chosen, starts = np.empty(shape[1], np.uint32), np.empty(2 * _TOGETHER, np.int64)
         return cls(np.empty(shape), np.empty(shape, np.uint32), sizes, limits, full, chosen, starts)
-
-
-@jittable
-def about_kth(values: np.ndarray, count: int, k: int) -> float:
-    """A value that k of the `count` (k or more) reach, and few more. Uses LANES of padding."""
-    low, high = extent(values, count)
-    store(values, count, splat(np.inf, LANES))
-    for step in range(24):
-        middle = low if k == 1 and step == 0 else low + (high - low) * np.float32(0.4)
-        reached = 0
-        for at in range(0, count, LANES):
-            reached += count_bits(bits(load(values, at, LANES) <= middle))
-        low, high = (middle, high) if reached < k else (low, middle)
-        if k <= reached <= k + k // 8 + 2:
-            break
-    return high
 
 
 @subroutine

@@ -24,8 +24,9 @@ from vicinal._search.filter.cells import (
 from vicinal._search.filter.dot_sieve import DotSieve
 from vicinal._search.filter.gap_sieve import GapSieve
 from vicinal._search.filter.plain_sieve import PlainSieve
-from vicinal._search.filter.shortlist import Shortlist, about_kth, settle
+from vicinal._search.filter.shortlist import Shortlist, settle
 from vicinal._search.found import Answers, Found
+from vicinal._search.ordering import about_kth
 from vicinal._search.partition.boxes import fit_boxes
 from vicinal._search.partition.building import partition
 from vicinal._search.partition.nodes import AXIS, FLAT, LEFT, START, STOP, Partition

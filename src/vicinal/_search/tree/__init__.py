@@ -1,10 +1,13 @@
 """The kd-tree and the ball tree: one layout and one traversal, with boxes or balls as bounds.
 
 - `layout`: a binary partition collapsed into nodes of eight children, over column-major leaves.
+- `frame`: the precision that points are held in.
 - `bounds`: the boxes and the balls.
-- `traversal`: the search, and the engine that runs it.
+- `candidates`: the rows that leaves let through, on their way to the collector.
+- `traversal`: the search.
+- `engine`: building a tree, and running searches on it.
 """
 
-from vicinal._search.tree.traversal import TreeEngine
+from vicinal._search.tree.engine import TreeEngine
 
 __all__ = ["TreeEngine"]

@@ -6,39 +6,46 @@ import numpy as np
 
 from vicinal._jit import uint64
 from vicinal._jit.compiler import kernel
-from vicinal._jit.simd import convert, load, splat
+from vicinal._jit.simd import like, load, splat
 from vicinal._metrics.norms import HUGE, TINY, Lanes, Norm
-from vicinal._search.partition.boxes import fit_boxes
 from vicinal._search.partition.nodes import FLAT, Partition
 from vicinal._search.space import Space, rounding
 from vicinal._search.threads import pieces, run
+from vicinal._search.tree.frame import Frame
 from vicinal._search.tree.layout import WIDE
 
 
 class Boxes(NamedTuple):
     """Boxes fitted to the points.
 
-    On each axis, |point - query| >= max(low - query, query - high, 0). Rounding is monotone, so
-    the same fold over those gaps gives no more than it does for any point in the box.
+    On each axis, |point - query| >= max(low - query, query - high, 0).
     """
 
-    edges: np.ndarray  # (nodes, axes, 2, WIDE)
+    edges: np.ndarray  # (nodes, axes, 2, WIDE), in the tree's frame
 
     @classmethod
-    def around(
-        cls, points: np.ndarray, part: Partition, members: np.ndarray, norm: Norm, threads: int
-    ) -> "Boxes":
-        edges = fit_boxes(points, part, threads).take(members, 0).transpose(0, 3, 2, 1)
-        return cls(edges.astype(np.float64 if points.itemsize == 8 else np.float32, order="C"))
+    def around(cls, boxes: np.ndarray, members: np.ndarray, frame: Frame) -> "Boxes":
+        edges = np.empty((len(members), boxes.shape[2], 2, WIDE), frame.dtype)
+        _lay_boxes(boxes, members, frame, edges)
+        return cls(edges)
 
-    def totals(self, space: Space, node: int, point: np.ndarray) -> Lanes:
-        total, at = splat(0.0, WIDE), node * len(point) * 2 * WIDE
+    def totals(self, space: Space, node: int, query: int, point: np.ndarray) -> Lanes:
+        total, at = splat(like(point, 0), WIDE), node * len(point) * 2 * WIDE
         for value in point:
-            low = convert(load(self.edges, at, WIDE), np.float64)
-            high = convert(load(self.edges, at + WIDE, WIDE), np.float64)
-            total = space.norm.fold(total, np.minimum(np.maximum(low, value), high) - value)
+            low, high = load(self.edges, at, WIDE), load(self.edges, at + WIDE, WIDE)
+            total = space.norm.fold(total, np.minimum(np.maximum(value, low), high) - value)
             at += 2 * WIDE
         return total
+
+
+@kernel
+def _lay_boxes(boxes: np.ndarray, members: np.ndarray, frame: Frame, edges: np.ndarray) -> None:
+    for node in range(len(members)):
+        for lane in range(WIDE):
+            box = boxes[members[node, lane]]
+            for axis in range(uint64(box.shape[1])):
+                edges[node, axis, 0, lane] = frame.hold(box[0, axis], axis)
+                edges[node, axis, 1, lane] = frame.hold(box[1, axis], axis)
 
 
 class Balls(NamedTuple):
@@ -63,9 +70,9 @@ class Balls(NamedTuple):
         centres = centres.reshape(*members.shape, -1).transpose(0, 2, 1).copy()
         return cls(centres, radii.reshape(members.shape) * (1 + rounding(points.shape[1])))
 
-    def totals(self, space: Space, node: int, point: np.ndarray) -> Lanes:
+    def totals(self, space: Space, node: int, query: int, point: np.ndarray) -> Lanes:
         total, at = splat(0.0, WIDE), node * len(point) * WIDE
-        for value in point:
+        for value in space.points[query]:
             total = space.norm.fold(total, load(self.centres, at, WIDE) - value)
             at += WIDE
         total = np.minimum(total, HUGE)

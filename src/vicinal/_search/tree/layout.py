@@ -4,7 +4,7 @@ A node has up to WIDE children, so that one vector operation bounds them all. A 
 stored together, axis by axis, so that one vector operation measures LANES of them:
 
     values:  | x x x x  y y y y  z z z z | x x x  y y y  z z z | ... | padding |
-    order:   | 7 9 31 40                 | 2 5 11              | ...
+    order:   | 7 9 31 40                 | 2 5 11              | ... | padding |
 
 A leaf that starts at place s in `order` starts at s * axes in `values`. A vector may run past the
 end of a column; those lanes are masked.
@@ -18,6 +18,7 @@ from vicinal._jit import uint64
 from vicinal._jit.compiler import kernel
 from vicinal._search.partition.nodes import AXIS, LEAF, LEFT, Partition
 from vicinal._search.threads import pieces, run
+from vicinal._search.tree.frame import Frame
 
 WIDE = 8
 LANES = 32
@@ -29,13 +30,13 @@ class Layout(NamedTuple):
     children: np.ndarray
     values: np.ndarray
     order: np.ndarray
-    depth: int
+    frame: Frame
 
 
-def lay_out(points: np.ndarray, part: Partition, threads: int) -> tuple[Layout, np.ndarray]:
+def lay_out(points: np.ndarray, part: Partition, frame: Frame, threads: int) -> tuple[Layout, np.ndarray, int]:
     """Lay out points that are in the partition's order.
 
-    Also returns, for each child, the node of the partition that it stands for, or -1.
+    Also returns, for each child, the node of the partition that it stands for, or -1; and the depth.
     """
     n_nodes = len(part.nodes)
     groups, counts = np.empty((n_nodes, WIDE), np.int32), np.empty(n_nodes, np.int32)
@@ -43,11 +44,12 @@ def lay_out(points: np.ndarray, part: Partition, threads: int) -> tuple[Layout, 
     children = np.empty((len(members), 2, WIDE), np.int32)
     size, depth = _collapse(part.nodes, groups, counts, members, children)
 
-    values = np.empty(points.size + LANES, np.float64 if points.itemsize == 8 else np.float32)
+    values = np.empty(points.size + LANES, frame.dtype)
     values[points.size :] = 0
     blocks = pieces(n_nodes, 1 + n_nodes * (1 << 19) // points.size)
-    run(lambda block: _pack(points, part.nodes[block], values), blocks, threads)
-    return Layout(children[:size].copy(), values, part.order, depth), members[:size]
+    run(lambda block: _pack(points, part.nodes[block], frame, values), blocks, threads)
+    order = np.pad(part.order, (0, LANES)).view(np.int32)
+    return Layout(children[:size].copy(), values, order, frame), members[:size], depth
 
 
 @kernel
@@ -103,7 +105,7 @@ def _collapse(
 
 
 @kernel
-def _pack(points: np.ndarray, nodes: np.ndarray, values: np.ndarray) -> None:
+def _pack(points: np.ndarray, nodes: np.ndarray, frame: Frame, values: np.ndarray) -> None:
     axes = uint64(points.shape[1])
     for node in range(len(nodes)):
         start, stop, kind, _ = nodes[node]
@@ -111,4 +113,4 @@ def _pack(points: np.ndarray, nodes: np.ndarray, values: np.ndarray) -> None:
             first, size = uint64(start), uint64(stop - start)
             for axis in range(axes):
                 for i in range(size):
-                    values[first * axes + axis * size + i] = points[first + i, axis]
+                    values[first * axes + axis * size + i] = frame.hold(points[first + i, axis], axis)

@@ -1,6 +1,11 @@
-"""Depth-first search, nearest child first, for any bounds, metric and collector."""
+"""Depth-first search, nearest child first, for any bounds, metric and collector.
 
-from collections.abc import Callable
+A query looks only within a *cap*: at first a guess from the query before it, and then a little
+over the k-th least total that it has seen. Neither is a proof. So when its candidates have been
+measured, the collector's limit must lie within the cap, or the query is answered again: without a
+guess if it found too few rows, and otherwise by the collector's limit alone.
+"""
+
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,196 +15,211 @@ from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import (
     any_at_most,
     bits,
-    convert,
     greater,
     lane_min,
     lane_numbers,
     leading_bits,
     lesser,
-    load,
+    like,
     lowest_bit,
+    load,
+    per_line,
+    prefetch,
     splat,
     store,
     where,
 )
-from vicinal._metrics.norms import TINY, Minkowski, Norm
-from vicinal._search.engine import Engine, frozen
-from vicinal._search.found import Answers, Found
-from vicinal._search.partition.building import partition
-from vicinal._search.space import Space, Whole
-from vicinal._search.tree.bounds import Balls, Boxes
-from vicinal._search.tree.layout import LANES, WIDE, Layout, lay_out
+from vicinal._metrics.norms import Lanes
+from vicinal._search.found import Found
+from vicinal._search.space import Space
+from vicinal._search.tree.candidates import LAST, Candidates, hand_over, measure
+from vicinal._search.tree.layout import LANES, WIDE, Layout
 
-_BLOCK_SECONDS = 0.1
 _GUESS_FROM = 4  # for fewer neighbours, the k-th distance varies too much to guess
-WIDE_ROWS = 8  # columns from which a second copy in float64 is worth avoiding
-_REUSE_UP_TO = 1024
-_DONE = 2**31 - 1
-_SLOT = uint64(0)
+_ROOM = 1 + 2.0**-13  # over the error of a total in a frame, and of its rank among the candidates
 
 
-class Trail(NamedTuple):
-    """The way down to the current node."""
+class Walk(NamedTuple):
+    """A few queries that take each stage together, so that none waits for its own memory reads."""
 
-    nodes: np.ndarray  # (depth,)
-    # (depth, WIDE): each child's bound cut to its leading bits, which only lowers it, with its
-    # lane in the last three. So the least key names the child to visit next.
+    points: np.ndarray  # (slots, axes), in the tree's frame
+    slacks: np.ndarray  # (slots,)
+    caps: np.ndarray  # (slots,), as lengths
+    stops: np.ndarray  # (slots, 3): the depth reached, and the child to visit next
+    nodes: np.ndarray  # (slots, depth): the way down
+    # (slots, depth, WIDE): each child's bound cut to its leading bits, which only lowers it, with
+    # its lane in the last three. So the least key names the child to visit next.
     keys: np.ndarray
-    totals: np.ndarray  # (LANES,)
+    waiting: np.ndarray  # (queries,): those not yet answered
 
-
-def fits_float32(points: np.ndarray) -> bool:
-    """Whether these are float64 values that float32 holds exactly, such as whole numbers."""
-    with np.errstate(over="ignore"):
-        parts = points[:64], points
-        return points.itemsize == 8 and all(
-            (part.astype(np.float32) == part).all() for part in parts
+    @classmethod
+    def of(cls, slots: int, depth: int, space: Space, dtype: type) -> "Walk":
+        n_queries, axes = space.points.shape
+        return cls(
+            np.empty((slots, axes), dtype),
+            np.empty(slots),
+            np.empty(slots),
+            np.empty((slots, 3), np.int64),
+            np.empty((slots, depth), np.int64),
+            np.empty((slots, depth, WIDE), np.int32),
+            np.empty(n_queries, np.uint32),
         )
 
-
-class TreeEngine(Engine):
-    def __init__(
-        self,
-        rows: np.ndarray,
-        formula: Any,
-        norm: Norm,
-        chart: Any,
-        balls: bool,
-        leaf_size: int,
-        threads: int,
-    ) -> None:
-        # Only where the distance is the norm itself is a leaf's total of any further use.
-        direct = isinstance(formula, Minkowski) and chart is None
-        super().__init__(rows, formula if direct else Whole(formula), norm, chart)
-        points = self.points(threads)
-        if points.shape[1] >= WIDE_ROWS and fits_float32(points):
-            points = frozen(points.astype(np.float32))
-        arranged = np.empty_like(points)
-        part = partition(points, self.rows, leaf_size, threads, arranged)
-        self.note_regions(part)
-        self._layout, members = lay_out(arranged, part, threads)
-        in_place = part._replace(order=np.arange(len(rows), dtype=np.uint32))
-        shape = Balls if balls else Boxes
-        self._bounds = shape.around(frozen(arranged), in_place, members, norm, threads)
-        self._idle: list[tuple[Space, Found, Trail]] = []
-
-    def nearest(
-        self, queries: np.ndarray, k: int, radii: np.ndarray | None, threads: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        if len(queries) != 1 or self.chart is not None or k > _REUSE_UP_TO:
-            return super().nearest(queries, k, radii, threads)
-        # One query takes far less time than making its working space, so that is kept.
-        try:
-            space, found, trail = self._idle.pop()
-        except IndexError:
-            found = None
-        if found is None or found.answers.k != k:
-            point = queries.astype(np.float64)
-            space = self.space(point, point, np.zeros(1))
-            found, trail = Found.of(Answers.of(1, k, k, None), 1), self._trail()
-        answers = found.answers
-        space.points[:] = queries
-        answers.radii[0] = np.inf if radii is None else radii[0]
-        _search(self._layout, self._bounds, space, found, trail)
-        result = answers.distances.copy(), answers.rows.copy()
-        self._idle.append((space, found, trail))
-        return result
-
-    def block_size(self, width: int, trial: Callable[[], float]) -> int:
-        # A query may cost anything from one leaf to a full scan.
-        return int(min(8192, max(1, _BLOCK_SECONDS / trial())))
-
-    def search(self, space: Space, answers: Answers, threads: int) -> None:
-        _search(self._layout, self._bounds, space, Found.of(answers, 1), self._trail())
-
-    def _trail(self) -> Trail:
-        depth = self._layout.depth
-        return Trail(np.empty(depth, np.int64), np.empty((depth, WIDE), np.int32), np.empty(LANES))
+    def take(self, tree: Layout, slot: int, depth: int, keys: Lanes) -> tuple[int, int]:
+        """The nearest of a node's children that are left, which is then struck off."""
+        key, node = lane_min(keys), uint64(self.nodes[slot, uint64(depth)])
+        store(self.keys[slot], depth * WIDE, where(keys == key, LAST, keys))
+        lane = uint64(key & (WIDE - 1))
+        return tree.children[node, 0, lane], tree.children[node, 1, lane]
 
 
 @kernel
-def _search(tree: Layout, bounds: Any, space: Space, found: Found, trail: Trail) -> None:
-    """Answer each query, first within a guess: a margin over the last query's k-th distance.
+def search(
+    tree: Layout, bounds: Any, space: Space, found: Found, walk: Walk, candidates: Candidates
+) -> None:
+    """Answer each query. They come region by region, which is what makes the guesses good."""
+    answers, left, slots = found.answers, len(space.points), len(walk.points)
+    for query in range(uint64(left)):
+        walk.waiting[query] = query
+    guess, margin, attempt = np.inf, 1.2, 0
+    while left:
+        waiting, left = walk.waiting[:left], 0
+        for first in range(0, len(waiting), slots):
+            queries = waiting[first : first + slots]
+            _descend(tree, bounds, space, found, walk, queries)
+            for slot in range(uint64(len(queries))):
+                query = queries[slot]
+                capped = attempt == 0 or (attempt == 1 and answers.radii[query] == np.inf)
+                walk.caps[slot] = guess * margin if attempt == 0 else np.inf
+                guess = _traverse(tree, bounds, space, found, walk, candidates, slot, query, capped)
+            for slot in range(uint64(len(queries))):
+                query, rows = queries[slot], candidates.rows[slot, : candidates.counts[slot]]
+                found.sizes[slot] = measure(rows, space, found, slot, query)
+                farthest = lesser(found.close(slot, query), answers.radii[query])
+                margin = 1 + greater((margin - 1) * 0.985, 1e-3)
+                if space.reach(query, farthest) > walk.caps[slot]:
+                    answers.radii[query], waiting[uint64(left)] = farthest, query
+                    left, margin = left + 1, 1 + lesser((margin - 1) * 1.3, 3.0)
+        attempt += 1
 
-    Queries come region by region, so the guess is usually good, and spares the collector the rows
-    that would be beaten later. If it holds too few rows, the query is answered again without it.
-    """
-    query, guess, margin, k = uint64(0), np.inf, 1.2, found.answers.k
-    while query < len(space.points):
-        found.open(_SLOT, query)
-        guessed = guess < found.limits[_SLOT]
-        found.limits[_SLOT] = lesser(guess, found.limits[_SLOT])
-        _traverse(tree, bounds, space, found, trail, query)
-        farthest = found.close(_SLOT, query)
-        if guessed and farthest == np.inf:
-            guess, margin = np.inf, 1 + (margin - 1) * 1.3
-        else:
-            guess = farthest * margin if k >= _GUESS_FROM else np.inf
-            query, margin = query + uint64(1), 1 + greater((margin - 1) * 0.985, 1e-3)
+
+@jittable
+def _descend(
+    tree: Layout, bounds: Any, space: Space, found: Found, walk: Walk, queries: np.ndarray
+) -> None:
+    """Take each query down to its nearest leaf, level by level."""
+    frame, axes = tree.frame, walk.points.shape[1]
+    for slot in range(uint64(len(queries))):
+        found.open(slot, queries[slot])
+        length = 0.0
+        for axis in range(uint64(axes)):
+            walk.points[slot, axis] = value = frame.hold(space.points[queries[slot], axis], axis)
+            length += abs(value)
+        walk.slacks[slot], walk.stops[slot, 1], walk.stops[slot, 2] = frame.error * length, 0, 0
+    depth, going = 0, (1 << len(queries)) - 1
+    while going:
+        rest = going
+        while rest:
+            slot, rest = lowest_bit(rest), rest & (rest - 1)
+            keys = _enter(tree, bounds, space, walk, slot, queries[slot], depth, walk.stops[slot, 1])
+            first, size = walk.take(tree, slot, depth, keys)
+            walk.stops[slot, 0], walk.stops[slot, 1], walk.stops[slot, 2] = depth, first, size
+            going ^= (size != 0) << slot
+        depth += 1
+
+
+@jittable
+def _enter(
+    tree: Layout,
+    bounds: Any,
+    space: Space,
+    walk: Walk,
+    slot: int,
+    query: int,
+    depth: int,
+    node: int,
+) -> Lanes:
+    walk.nodes[slot, uint64(depth)] = node
+    keys = leading_bits(bounds.totals(space, node, query, walk.points[slot]))
+    unused = load(tree.children, node * 2 * WIDE, WIDE) < 0
+    return where(unused, LAST, keys & -WIDE | lane_numbers(WIDE))
 
 
 @jittable
 def _traverse(
-    tree: Layout, bounds: Any, space: Space, found: Found, trail: Trail, query: int
-) -> None:
-    point, limit = space.points[query], space.limit(query, found.limits[_SLOT])
-    depth, first, size = -1, 0, 0
+    tree: Layout,
+    bounds: Any,
+    space: Space,
+    found: Found,
+    walk: Walk,
+    candidates: Candidates,
+    slot: int,
+    query: int,
+    capped: bool,
+) -> float:
+    """List the query's candidates. Return about its k-th distance, if that makes a good guess."""
+    norm, frame, point, k = space.norm, tree.frame, walk.points[slot], found.answers.k
+    slack, spare = walk.slacks[slot], 2 * (walk.slacks[slot] + space.slack[query])
+    depth, first, size = walk.stops[slot, 0], walk.stops[slot, 1], walk.stops[slot, 2]
+    cap, reach = walk.caps[slot] + spare, space.reach(query, found.limits[slot])
+    wanted, count, effort, done, length = k if capped and k else LAST, 0, 0, False, np.inf
     while True:
-        if size == 0:
-            depth += 1
-            keys = leading_bits(bounds.totals(space, first, point)) & -WIDE | lane_numbers(WIDE)
-            unused = load(tree.children, first * 2 * WIDE, WIDE) < 0
-            keys, trail.nodes[uint64(depth)] = where(unused, _DONE, keys), first
+        limit = frame.limit(norm, lesser(cap, reach) + slack)
+        ceiling, worst = like(point, limit), leading_bits(like(bounds[0], limit)) | (WIDE - 1)
+        due = wanted if limit == np.inf else lesser(3 * k + 10, candidates.full)
+        while size >= 0:
+            if size:
+                totals = _leaf_totals(tree, space, point, first, size)
+                effort += 2
+                if k == 1 and capped and any_at_most(totals, ceiling):
+                    least = lane_min(where(np.int32(size) <= lane_numbers(LANES), np.inf, totals))
+                    cap = lesser(norm.finish(np.float64(least)) * _ROOM + spare, cap)
+                    limit = frame.limit(norm, lesser(cap, reach) + slack)
+                    ceiling = like(point, limit)
+                    worst = leading_bits(like(bounds[0], limit)) | (WIDE - 1)
+                chosen = bits(totals <= ceiling) & ~(-2 << (size - 1))
+                if chosen:
+                    rows = load(tree.order, first, LANES)
+                    count = candidates.add(slot, count, totals, rows, chosen)
+                if count > candidates.full or (count > wanted + (k == 1) and count + effort > due):
+                    break
+            if size == 0 and first >= 0:
+                depth += 1
+                keys = _enter(tree, bounds, space, walk, slot, query, depth, first)
+            else:
+                keys = load(walk.keys[slot], depth * WIDE, WIDE)
+            while not any_at_most(keys, np.int32(worst)):
+                if depth == 0:
+                    done = True
+                    break
+                depth -= 1
+                keys = load(walk.keys[slot], depth * WIDE, WIDE)
+            if done:
+                break
+            first, size = walk.take(tree, slot, depth, keys)
+
+        if size < 0 and not done:
+            hand_over(tree.order[first : first - size], True, space, found, slot, query)
+            reach = space.reach(query, found.limits[slot])
         else:
-            limit = _scan_leaf(tree, space, found, query, first, size, limit, trail.totals)
-            keys = load(trail.keys, depth * WIDE, WIDE)
-        worst = np.int32(leading_bits(limit) | (WIDE - 1))
-        while not any_at_most(keys, worst):
-            if depth == 0:
-                return
-            depth -= 1
-            keys = load(trail.keys, depth * WIDE, WIDE)
-        key = lane_min(keys)
-        store(trail.keys, depth * WIDE, where(keys == key, _DONE, keys))
-        node, lane = uint64(trail.nodes[uint64(depth)]), uint64(key & (WIDE - 1))
-        first, size = tree.children[node, 0, lane], tree.children[node, 1, lane]
+            if count >= wanted and (k >= _GUESS_FROM or count > k + 1):
+                length = norm.finish(np.float64(candidates.kth(count, k))) * _ROOM
+                cap = lesser(length + spare, cap)
+                ceiling = like(point, frame.limit(norm, lesser(cap, reach) + slack))
+                count = candidates.thin(slot, count, ceiling, done)
+            if done:
+                walk.caps[slot] = cap
+                candidates.fetch(slot, count, space)
+                return length if k >= _GUESS_FROM else np.inf
+            if count > candidates.full or (count >= wanted and count > 2 * k + 8):
+                hand_over(candidates.rows[slot, :count], False, space, found, slot, query)
+                count, reach = 0, space.reach(query, found.limits[slot])
+        first, size, effort = -1, 0, 0
 
 
 @jittable
-def _scan_leaf(
-    tree: Layout,
-    space: Space,
-    found: Found,
-    query: int,
-    start: int,
-    size: int,
-    limit: float,
-    totals: np.ndarray,
-) -> float:
-    """Offer the leaf's rows that lie within `limit`, and return the new limit."""
-    point, flat, size = space.points[query], size < 0, abs(size)
-    for first in range(0, 1 if flat else size, LANES):
-        total, at = splat(0.0, LANES), start * len(point) + first
-        for value in point:
-            column = convert(load(tree.values, at, LANES), np.float64)
-            total, at = space.norm.fold(total, column - value), at + size
-        used = 1 if flat else lesser(size - first, LANES)
-        if limit == np.inf and found.answers.k == 1 and space.is_norm:
-            nearest = lane_min(where(np.int32(used) <= lane_numbers(LANES), np.inf, total))
-            limit = nearest * (1 + space.rounding) + TINY
-        if any_at_most(total, limit):
-            hits, place = bits(total <= limit) & ((1 << used) - 1), found.sizes[_SLOT]
-            store(totals, 0, total)
-            while hits:
-                lane, hits = lowest_bit(hits), hits & (hits - 1)
-                row = tree.order[uint64(start + first) + lane]
-                distance = space.formula.end((totals[lane],), space.rows[row], space.queries[query])
-                if flat:
-                    found.offer_copies(_SLOT, distance, tree.order[start : start + size])
-                else:
-                    found.offer(_SLOT, place, distance, row)
-                    place += 1
-            if not flat:
-                found.tighten(_SLOT, place, False)
-            limit = space.limit(query, found.limits[_SLOT])
-    return limit
+def _leaf_totals(tree: Layout, space: Space, point: np.ndarray, start: int, size: int) -> Lanes:
+    totals, at = splat(like(point, 0), LANES), start * len(point)
+    for value in point:
+        totals, at = space.norm.fold(totals, load(tree.values, at, LANES) - value), at + size
+    return totals

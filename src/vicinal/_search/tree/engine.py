@@ -1,0 +1,86 @@
+"""Building a tree, and running searches on it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from vicinal._metrics.norms import Norm
+from vicinal._search.engine import Engine, frozen
+from vicinal._search.found import Answers, Found
+from vicinal._search.partition.boxes import fit_boxes
+from vicinal._search.partition.building import partition
+from vicinal._search.partition.nodes import AXIS
+from vicinal._search.space import Space
+from vicinal._search.tree.bounds import Balls, Boxes
+from vicinal._search.tree.candidates import Candidates
+from vicinal._search.tree.frame import Frame
+from vicinal._search.tree.layout import LANES, lay_out
+from vicinal._search.tree.traversal import Walk, search
+
+_BLOCK_SECONDS = 0.1
+_REUSE_UP_TO = 1024
+_SLOTS = 16
+
+
+class TreeEngine(Engine):
+    def __init__(
+        self,
+        rows: np.ndarray,
+        formula: Any,
+        norm: Norm,
+        chart: Any,
+        balls: bool,
+        leaf_size: int,
+        threads: int,
+    ) -> None:
+        super().__init__(rows, formula, norm, chart)
+        points = self.points(threads)
+        arranged = np.empty_like(points)
+        # As in scikit-learn, a leaf may hold twice `leaf_size`. It must also fit in one vector.
+        part = partition(points, self.rows, min(2 * leaf_size + 2, LANES), threads, arranged)
+        self.note_regions(part)
+        arranged, in_place = frozen(arranged), part._replace(order=np.arange(len(rows), dtype="u4"))
+        boxes = fit_boxes(arranged, in_place, threads)
+        frame = Frame.of(boxes[part.nodes[:, AXIS] < 0], norm)
+        self._layout, members, self._depth = lay_out(arranged, part, frame, threads)
+        self._bounds = (
+            Balls.around(arranged, in_place, members, norm, threads)
+            if balls
+            else Boxes.around(boxes, members, frame)
+        )
+        self._idle: list[tuple[Space, Found, Walk, Candidates]] = []
+
+    def nearest(
+        self, queries: np.ndarray, k: int, radii: np.ndarray | None, threads: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if len(queries) != 1 or self.chart is not None or k > _REUSE_UP_TO:
+            return super().nearest(queries, k, radii, threads)
+        # One query takes far less time than making its working space, so that is kept.
+        try:
+            work = self._idle.pop()
+        except IndexError:
+            work = None
+        if work is None or work[1].answers.k != k:
+            point = queries.astype(np.float64)
+            work = self._work(self.space(point, point, np.zeros(1)), Answers.of(1, k, k, None))
+        answers = work[1].answers
+        work[0].points[:] = queries
+        answers.radii[0] = np.inf if radii is None else radii[0]
+        search(self._layout, self._bounds, *work)
+        result = answers.distances.copy(), answers.rows.copy()
+        self._idle.append(work)
+        return result
+
+    def block_size(self, width: int, trial: Callable[[], float]) -> int:
+        # A query may cost anything from one leaf to a full scan.
+        return int(min(8192, max(1, _BLOCK_SECONDS / trial())))
+
+    def search(self, space: Space, answers: Answers, threads: int) -> None:
+        search(self._layout, self._bounds, *self._work(space, answers))
+
+    def _work(self, space: Space, answers: Answers) -> tuple[Space, Found, Walk, Candidates]:
+        width, dtype = answers.rows.shape[1], self._layout.frame.dtype
+        slots = min(len(space.points), _SLOTS, 1 + 256 // (width + 1))
+        walk = Walk.of(slots, self._depth, space, dtype)
+        return space, Found.of(answers, slots), walk, Candidates.of(slots, width, dtype)
