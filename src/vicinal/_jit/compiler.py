@@ -49,6 +49,9 @@ class _LinkOnly(JITCodeLibrary):
     it. Leaving both to the kernel halves the time spent in LLVM.
     """
 
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
     def _optimize_final_module(self) -> None:
         pass
 

@@ -155,16 +155,38 @@ def shift_up(_: Any, vector: Any) -> Any:
 
 
 @primitive
-def columns(_: Any, array: Any, starts: Any, offset: Any, width: Any, lanes: Any) -> Any:
+def lane_count(_: Any, vector: Any) -> Any:
+    return types.int64(vector), lambda *_: I64(vector.lanes)
+
+
+@primitive
+def row_starts(_: Any, rows: Any, numbers: Any, first: Any, vector: Any) -> Any:
+    """For each lane of `vector`, where a row of `numbers[first:]` starts. The last one repeats."""
+    result = types.UniTuple(types.intp, vector.lanes)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        width = builder.extract_value(context.make_array(rows)(context, builder, args[0]).shape, 1)
+        last = builder.sub(context.make_array(numbers)(context, builder, args[1]).nitems, I64(1))
+        starts = []
+        for lane in range(vector.lanes):
+            at = extreme("<")(builder, types.intp, builder.add(args[2], I64(lane)), last)
+            number = builder.load(address(context, builder, numbers, args[1], at, I32))
+            starts.append(builder.mul(builder.zext(number, I64), width))
+        return context.make_tuple(builder, result, starts)
+
+    return result(rows, numbers, types.intp, vector), emit
+
+
+@primitive
+def columns(_: Any, array: Any, starts: Any, offset: Any, width: Any) -> Any:
     """Transpose: lane i of float64 vector j is the item at starts[i] + offset + j."""
-    count, height = width.literal_value, lanes.literal_value
+    count, height = width.literal_value, starts.count
     result = types.UniTuple(Vector(types.float64, height), count)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         narrow, wide = Vector(array.dtype, count), Vector(types.float64, count)
         kind, runs = context.get_value_type(narrow), []
-        for lane in range(height):
-            start = builder.load(address(context, builder, starts, args[1], I64(lane), I64))
+        for start in cgutils.unpack_tuple(builder, args[1]):
             place = address(context, builder, array, args[0], builder.add(start, args[2]), kind)
             runs.append(cast(context, builder, builder.load(place, align=1), narrow, wide))
         whole = join(builder, runs)
@@ -173,20 +195,7 @@ def columns(_: Any, array: Any, starts: Any, offset: Any, width: Any, lanes: Any
         ]
         return context.make_tuple(builder, result, each)
 
-    return result(array, starts, types.intp, width, lanes), emit
-
-
-@primitive
-def lane_of_each(_: Any, vectors: Any, lane: Any) -> Any:
-    """One lane of each of a tuple of vectors."""
-    result = types.UniTuple(vectors.dtype.dtype, vectors.count)
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        each = cgutils.unpack_tuple(builder, args[0])
-        items = [builder.extract_element(vector, args[1]) for vector in each]
-        return context.make_tuple(builder, result, items)
-
-    return result(vectors, types.intp), emit
+    return result(array, starts, types.intp, width), emit
 
 
 @primitive

@@ -157,6 +157,7 @@ def _unary(function: Any, name: str) -> None:
 _binary(operator.add, arithmetic("fadd", "add"))
 _binary(operator.sub, arithmetic("fsub", "sub"))
 _binary(operator.mul, arithmetic("fmul", "mul"))
+_binary(operator.truediv, arithmetic("fdiv", "sdiv"))
 _binary(operator.and_, lambda b, kind, x, y: b.and_(x, y))
 _binary(operator.or_, lambda b, kind, x, y: b.or_(x, y))
 _binary(operator.xor, lambda b, kind, x, y: b.xor(x, y))
@@ -169,6 +170,8 @@ _binary(np.maximum, extreme(">"))
 for _sign, _function in {
     "<": operator.lt,
     "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
     "==": operator.eq,
     "!=": operator.ne,
 }.items():

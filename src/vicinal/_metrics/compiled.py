@@ -30,7 +30,7 @@ class Minkowski(Metric):
         (totals,) = _sums(self.formula, rows, queries)
         distances = self.norm.finish(totals)
         if self.norm.p == 2 and (totals.min() < norms.TINY or totals.max() > norms.HUGE):
-            query, row = np.nonzero((totals < norms.TINY) | (totals > norms.HUGE))
+            query, row = np.nonzero(~self.formula.is_sound((totals,)))
             differ = (queries[query] != rows[row]).any(axis=1)
             for i, j in zip(query[differ], row[differ], strict=True):
                 distances[i, j] = self.formula.distance(rows[j], queries[i])
@@ -48,12 +48,9 @@ class Cosine(Metric):
         return charts.directions(rows.shape[1])
 
     def pairwise(self, rows: np.ndarray, queries: np.ndarray) -> np.ndarray:
-        cross, row_squares, query_squares = _sums(self.formula, rows, queries)
+        sums = _sums(self.formula, rows, queries)
         with np.errstate(all="ignore"):
-            both = row_squares * query_squares
-            distances = np.clip(1.0 - cross / np.sqrt(both), 0.0, 2.0)
-        least = np.minimum(np.minimum(row_squares, query_squares), both)
-        extreme = (least < norms.TINY) | (both > norms.HUGE)
+            distances, extreme = self.formula.finish(sums), ~self.formula.is_sound(sums)
         if extreme.any():
             zero_rows, zero_queries = ~rows.any(axis=1), ~queries.any(axis=1, keepdims=True)
             zero = zero_rows | zero_queries

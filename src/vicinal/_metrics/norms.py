@@ -5,8 +5,9 @@ of `finish`. Each method is plain arithmetic, so one definition serves floats, S
 NumPy arrays. Totals are summed axis by axis without fused multiply-adds, which is what makes
 every engine agree bit for bit.
 
-A *formula* gives the true `distance` of two rows. One that also has `start`, `step` and `end`
-can be run on several rows side by side.
+A *formula* gives the true `distance` of two rows. One that also has `start`, `step`, `finish`
+and `is_sound` can be run on several rows side by side; where the sums are not sound, they may have
+overflowed or vanished, and only `distance` will do.
 """
 
 import math
@@ -101,12 +102,11 @@ Norm = Euclidean | Manhattan | Chebyshev | Hamming | Power
 
 
 @jittable
-def axis_by_axis(formula: Any, row: np.ndarray, query: np.ndarray) -> float:
-    """The distance of two rows, by a formula's `start`, `step` and `end`."""
+def _sums(formula: Any, row: np.ndarray, query: np.ndarray) -> tuple:
     sums = formula.start(0.0)
     for axis in range(len(row)):
         sums = formula.step(sums, np.float64(row[axis]), np.float64(query[axis]))
-    return formula.end(sums, row, query)
+    return sums
 
 
 @jittable
@@ -123,19 +123,23 @@ class Minkowski(NamedTuple):
 
     norm: Norm
 
-    def distance(self, row: np.ndarray, query: np.ndarray) -> float:
-        return axis_by_axis(self, row, query)
-
     def start(self, zero: Lanes) -> tuple:
         return (zero,)
 
     def step(self, sums: tuple, value: Lanes, target: float) -> tuple:
         return (self.norm.fold(sums[0], value - target),)
 
-    def end(self, sums: tuple, row: np.ndarray, query: np.ndarray) -> float:
-        total, unit = sums[0], 1.0
-        if not TINY <= total <= HUGE and 1 < self.norm.p <= LARGEST_PRODUCT:
-            # The powers may have overflowed or vanished: measure in units of the largest gap.
+    def finish(self, sums: tuple) -> Lanes:
+        return self.norm.finish(sums[0])
+
+    def is_sound(self, sums: tuple) -> Lanes:
+        least, most = (TINY, HUGE) if 1 < self.norm.p <= LARGEST_PRODUCT else (0.0, np.inf)
+        return (least <= sums[0]) & (sums[0] <= most)
+
+    def distance(self, row: np.ndarray, query: np.ndarray) -> float:
+        (total,), unit = _sums(self, row, query), 1.0
+        if not self.is_sound((total,)):
+            # Measure in units of the largest gap.
             total, unit = 0.0, _largest_gap(row, query)
             for axis in range(len(row) if unit else 0):
                 gap = np.float64(row[axis]) - np.float64(query[axis])
@@ -171,18 +175,23 @@ class Cosine(NamedTuple):
 
     between_zero_rows: float = 0.0
 
-    def distance(self, row: np.ndarray, query: np.ndarray) -> float:
-        return axis_by_axis(self, row, query)
-
     def start(self, zero: Lanes) -> tuple:
         return zero, zero, zero
 
     def step(self, sums: tuple, value: Lanes, target: float) -> tuple:
         return sums[0] + value * target, sums[1] + value * value, sums[2] + target * target
 
-    def end(self, sums: tuple, row: np.ndarray, query: np.ndarray) -> float:
-        if not (sums[1] >= TINY and sums[2] >= TINY and TINY <= sums[1] * sums[2] <= HUGE):
-            # The squares may have overflowed or vanished: divide each row by its largest value.
+    def finish(self, sums: tuple) -> Lanes:
+        return np.minimum(np.maximum(1.0 - sums[0] / np.sqrt(sums[1] * sums[2]), 0.0), 2.0)
+
+    def is_sound(self, sums: tuple) -> Lanes:
+        both = sums[1] * sums[2]
+        return (np.minimum(np.minimum(sums[1], sums[2]), both) >= TINY) & (both <= HUGE)
+
+    def distance(self, row: np.ndarray, query: np.ndarray) -> float:
+        sums = _sums(self, row, query)
+        if not self.is_sound(sums):
+            # Divide each row by its largest value.
             row_unit = query_unit = 0.0
             for axis in range(len(row)):
                 row_unit = max(row_unit, abs(np.float64(row[axis])))
@@ -193,4 +202,4 @@ class Cosine(NamedTuple):
             for axis in range(len(row)):
                 value, target = np.float64(row[axis]), np.float64(query[axis])
                 sums = self.step(sums, value / row_unit, target / query_unit)
-        return min(max(1.0 - sums[0] / np.sqrt(sums[1] * sums[2]), 0.0), 2.0)
+        return self.finish(sums)

@@ -176,9 +176,7 @@ class Corpus:
             return results.unfilled(0, k)
         first = self._segments[0]
         width = min(k, first.n_rows)
-        best = Nearest(
-            *first.engine(queries, threads).nearest(queries, width, None, threads)
-        )
+        best = Nearest(*first.engine(queries, threads).nearest(queries, width, None, threads))
         if width < k:
             best = results.merge([best, results.unfilled(queries.shape[0], k - width)], k)
         for place in range(1, len(self._segments)):

@@ -13,7 +13,7 @@ from vicinal._search.partition.building import gather
 from vicinal._search.partition.nodes import Partition
 from vicinal._search.partition.regions import Regions
 from vicinal._search.searcher import Searcher
-from vicinal._search.space import Space, rounding
+from vicinal._search.space import Space, Whole, rounding
 from vicinal._search.threads import pieces, run
 
 _BATCH_VALUES = 1 << 23  # queries are charted and sorted this many values at a time
@@ -44,6 +44,11 @@ def charted(chart: Any, rows: np.ndarray, threads: int) -> tuple[np.ndarray, np.
     return frozen(points), slack
 
 
+def _lean(values: np.ndarray) -> np.ndarray:
+    """The same values, held once if they are all equal, so that picking some misses no cache."""
+    return np.broadcast_to(values[0], len(values)) if values.min() == values.max() else values
+
+
 def _taken(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     taken = np.empty((len(chosen), values.shape[1]))
     gather(values, chosen.astype(np.uint32), taken)
@@ -56,7 +61,8 @@ class Engine(Searcher):
     _regions: Regions
 
     def __init__(self, rows: np.ndarray, formula: Any, norm: Norm, chart: Any) -> None:
-        self.rows, self.formula, self.norm, self.chart = frozen(rows), formula, norm, chart
+        self.rows, self.norm, self.chart = frozen(rows), norm, chart
+        self.formula = formula if hasattr(formula, "step") else Whole(formula)
         self._reach = (
             float(chart.stretch) if chart else 1.0,
             chart is not None and chart.power != 1,
@@ -105,6 +111,7 @@ class Engine(Searcher):
         self, queries: np.ndarray, first: int, answers: Answers, threads: int
     ) -> None:
         points, slack = self.place(queries, threads)
+        slack, radii = _lean(slack), _lean(answers.radii[first : first + len(queries)])
         # In this order, each query finds its part of the index still in the cache.
         queries, points, order = frozen(queries), frozen(points), np.arange(len(points))
         if len(points) >= _SORT_FROM:
@@ -113,8 +120,8 @@ class Engine(Searcher):
         def answer(chosen: np.ndarray, threads: int) -> None:
             exact = _taken(queries, chosen)
             placed = exact if self.chart is None else _taken(points, chosen)
-            space = self.space(exact, placed, slack.take(chosen))
-            self.search(space, answers.only(chosen + first), threads)
+            some = answers._replace(radii=radii[chosen], places=chosen + first)
+            self.search(self.space(exact, placed, slack[chosen]), some, threads)
 
         def trial() -> float:
             answer(order[:1], 1)  # so that loading the kernel is not taken for searching

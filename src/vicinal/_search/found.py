@@ -21,7 +21,16 @@ from vicinal._jit.simd import (
     splat,
     store,
 )
-from vicinal._search.ordering import (FEW, RANKED, Scratch, extent, keep_within, order_ties, rank, select,)
+from vicinal._search.ordering import (
+    FEW,
+    RANKED,
+    Scratch,
+    extent,
+    keep_within,
+    order_ties,
+    rank,
+    select,
+)
 
 BATCH = 32  # offers that always fit between two calls of `tighten`
 
@@ -42,10 +51,6 @@ class Answers(NamedTuple):
         limits[:] = np.inf if radii is None else radii
         places, counts = np.arange(n_queries), np.empty(n_queries, np.int64)
         return cls(int(k), limits, places, counts, np.empty(shape), np.empty(shape, np.int64))
-
-    def only(self, queries: np.ndarray) -> "Answers":
-        """Some of the queries, whose answers go to the same arrays."""
-        return self._replace(radii=self.radii.take(queries), places=queries)
 
 
 def capacity(width: int) -> int:
@@ -88,19 +93,6 @@ class Found(NamedTuple):
 
     def offer(self, slot: int, place: int, distance: float, row: int) -> None:
         self.keys[slot, uint64(place)], self.rows[slot, uint64(place)] = distance, row
-
-    def offer_copies(self, slot: int, distance: float, rows: np.ndarray) -> None:
-        """Take in equal rows, given in ascending order. Only the first k can matter."""
-        if distance <= self.limits[slot]:
-            wanted = lesser(len(rows), self.answers.k or self.answers.rows.shape[1] + 1)
-            for first in range(0, wanted, BATCH):
-                size = self.sizes[slot]
-                for row in rows[first : lesser(first + BATCH, wanted)]:
-                    self.offer(slot, size, distance, row)
-                    size += 1
-                self.tighten(slot, size, False)
-            if not self.answers.k:
-                self.marks[slot] += len(rows) - wanted
 
     def tighten(self, slot: int, size: int, fully: bool) -> None:
         """Take in the offers up to place `size`. Lower the limit: `fully`, or where it is cheap."""

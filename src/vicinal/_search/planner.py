@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vicinal._metrics import Metric
-from vicinal._metrics.norms import Euclidean, Manhattan
+from vicinal._metrics import Metric, charts
+from vicinal._metrics.norms import Euclidean, Manhattan, Minkowski, Norm
 from vicinal._search.survey import Survey
 
 if TYPE_CHECKING:
@@ -74,46 +74,53 @@ class Planner:
         if self._algorithm.endswith("tree") or (self._algorithm == "auto" and d <= _NARROW):
             return self._tree(chart, threads)
         if n <= _SURVEY_FROM:
-            return self._filter(chart, _SURVEY_FROM, threads)
+            return self._filter(*self._coded(chart), _SURVEY_FROM, threads)
 
         from vicinal._search import compact
 
         survey = Survey.of(rows, chart)
         if self._algorithm == "auto" and self._suits_tree(survey):
             return self._tree(chart, threads)
+        norm, chart = self._coded(chart)
         if n >= _SHORTEN_FROM and max(48, 8 * survey.rank) <= d <= _SHORTEN_UP_TO:
-            if isinstance(metric.norm, Euclidean):
+            if isinstance(norm, Euclidean):
                 chart = compact.projected(rows, chart, survey) or chart
-            elif isinstance(metric.norm, Manhattan):
+            elif isinstance(norm, Manhattan):
                 chart = compact.pooled(rows, chart, survey) or chart
         # Small cells prune better, and large ones cost less to enter.
         cell_size = 256 if survey.crowding < 0.02 else 512 if survey.crowding < 0.35 else 2048
-        return self._filter(chart, cell_size, threads)
+        return self._filter(norm, chart, cell_size, threads)
+
+    def _coded(self, chart: Any) -> tuple[Norm, Any]:
+        """The norm and chart for the filter, which has codes only for p = 1 and p = 2.
+
+        By Hölder, |v|_2 <= d**(1/2 - 1/p) |v|_p. That is close enough to prune by up to p = 4.
+        """
+        norm, d = self._metric.norm, self._rows.shape[1]
+        if isinstance(self._metric.formula, Minkowski) and norm.p in (3, 4):
+            return Euclidean(), charts.unchanged(d, d ** (1 / 2 - 1 / norm.p), 1.0)
+        return norm, chart
 
     def _suits_tree(self, survey: Survey) -> bool:
         d, itemsize = self._rows.shape[1], self._rows.itemsize
         # A tree holds its points in float32 at best. An index may take 0.6 of the rows' memory,
         # and 24 bytes for each.
-        fits = 4.6 * d + 7 <= 0.6 * max(itemsize, 4) * d + 24
+        fits = 4.3 * d + 4.5 <= 0.6 * max(itemsize, 4) * d + 24
         blurred = 0 < np.median(np.linalg.norm(survey.gaps, axis=1)) < 1e-5  # by float32
         return fits and not blurred and d <= 32 and survey.dimension <= 4
 
     def _tree(self, chart: Any, threads: int) -> "Searcher":
         from vicinal._search.tree import TreeEngine
 
-        common = self._rows, self._metric.formula, self._metric.norm, chart
+        metric, balls = self._metric, self._algorithm == "ball_tree"
         return TreeEngine(
-            *common,
-            self._algorithm == "ball_tree",
-            self._leaf_size,
-            threads,
+            self._rows, metric.formula, metric.norm, chart, balls, self._leaf_size, threads
         )
 
-    def _filter(self, chart: Any, cell_size: int, threads: int) -> "Searcher":
+    def _filter(self, norm: Norm, chart: Any, cell_size: int, threads: int) -> "Searcher":
         from vicinal._search.filter import FilterEngine
 
-        common = self._rows, self._metric.formula, self._metric.norm, chart
-        return FilterEngine(*common, cell_size, threads)
+        return FilterEngine(self._rows, self._metric.formula, norm, chart, cell_size, threads)
 
 
 def _unlock() -> None:

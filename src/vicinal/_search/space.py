@@ -13,7 +13,7 @@ def rounding(n_columns: int) -> float:
 
 
 class Whole(NamedTuple):
-    """A formula that needs both rows whole, and makes no use of running sums."""
+    """A formula that needs both rows whole, so that its sums, which stay zero, are never sound."""
 
     formula: Any
 
@@ -23,7 +23,13 @@ class Whole(NamedTuple):
     def step(self, sums: tuple, value: Lanes, target: float) -> tuple:
         return sums
 
-    def end(self, sums: tuple, row: np.ndarray, query: np.ndarray) -> float:
+    def finish(self, sums: tuple) -> Lanes:
+        return sums[0]
+
+    def is_sound(self, sums: tuple) -> Lanes:
+        return sums[0] != 0.0
+
+    def distance(self, row: np.ndarray, query: np.ndarray) -> float:
         return self.formula.distance(row, query)
 
 

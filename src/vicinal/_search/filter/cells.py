@@ -48,6 +48,7 @@ class Work(NamedTuple):
     gaps: np.ndarray  # (padded axes,): a point less a cell's origin; the padding stays zero
     sums: np.ndarray  # (QUERIES, STRIP)
     scores: np.ndarray  # (STRIP + LANES,)
+    passed: np.ndarray  # the same: the scores within a limit
 
     @classmethod
     def of(cls, lanes: int, axes: int) -> "Work":
@@ -57,6 +58,7 @@ class Work(NamedTuple):
             np.zeros((lanes, 4)),
             aligned_zeros(padded, np.float32),
             aligned_zeros(QUERIES * STRIP, np.int32).reshape(QUERIES, STRIP),
+            aligned_zeros(STRIP + LANES, np.float32),
             aligned_zeros(STRIP + LANES, np.float32),
         )
 

@@ -9,23 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal._jit import int64, jittable, uint64
+from vicinal._jit.arranging import store_chosen
 from vicinal._jit.compiler import subroutine
 from vicinal._jit.simd import (
     bits,
-    columns,
-    fetch_row,
+    count_bits,
     greater,
-    lane_of_each,
     lesser,
     load,
-    lowest_bit,
-    per_line,
-    prefetch,
     splat,
+    store,
+    where,
 )
 from vicinal._search.filter.cells import LANES, STRIP
 from vicinal._search.found import Found
+from vicinal._search.measuring import fetch, measure
 from vicinal._search.ordering import about_kth, keep_within
 from vicinal._search.space import Space
 
@@ -39,15 +37,14 @@ class Shortlist(NamedTuple):
     limits: np.ndarray  # (queries,): the collector's limits, as totals
     full: int  # a list is settled at this size, and has room for one more strip
     chosen: np.ndarray  # (capacity,): the rows to measure next
-    starts: np.ndarray  # (2 * _TOGETHER,): where the rows in hand begin, and the next ones
 
     @classmethod
     def of(cls, n_queries: int, k: int) -> "Shortlist":
         full = 4 * k + 192
         shape = n_queries, full + STRIP + LANES
         sizes, limits = np.zeros(n_queries, np.int64), np.empty(n_queries)
-        chosen, starts = np.empty(shape[1], np.uint32), np.empty(2 * _TOGETHER, np.int64)
-        return cls(np.empty(shape), np.empty(shape, np.uint32), sizes, limits, full, chosen, starts)
+        chosen = np.empty(shape[1], np.uint32)
+        return cls(np.empty(shape), np.empty(shape, np.uint32), sizes, limits, full, chosen)
 
 
 @subroutine
@@ -60,51 +57,18 @@ def settle(shortlist: Shortlist, space: Space, found: Found, query: int, keep: i
         if size == 0 or (size <= keep and wanted > greater(k, _TOGETHER // 2)):
             break
         cutoff = about_kth(bounds, size, wanted) if k and size > wanted + _TOGETHER else np.inf
-        chosen = uint64(0)
+        count = 0
         for at in range(0, size, LANES):
-            hits = bits(load(bounds, at, LANES) <= cutoff) & ((1 << lesser(size - at, LANES)) - 1)
-            while hits:
-                i, hits = uint64(at) + lowest_bit(hits), hits & (hits - 1)
-                shortlist.chosen[chosen], bounds[i] = rows[i], np.nan  # within no limit
-                chosen += uint64(1)
-        _measure(shortlist.chosen, int64(chosen), shortlist.starts, space, found, query)
+            some = load(bounds, at, LANES)
+            hits = bits(some <= cutoff) & ((1 << lesser(size - at, LANES)) - 1)
+            store_chosen(shortlist.chosen, count, load(rows, at, LANES), hits)
+            store(bounds, at, where(some <= cutoff, np.nan, some))  # within no limit
+            count += count_bits(hits)
+        fetch(shortlist.chosen[:count], space)
+        offered = measure(
+            shortlist.chosen[:count], splat(0.0, _TOGETHER), space, found, query, query
+        )
+        found.tighten(query, offered, True)
         shortlist.limits[query] = space.limit(query, found.limits[query])
         wanted = greater(wanted + wanted // 2, 16) if k <= 16 else wanted + 1
     shortlist.sizes[query] = size
-
-
-@jittable
-def _measure(
-    rows: np.ndarray, count: int, starts: np.ndarray, space: Space, found: Found, query: int
-) -> None:
-    """Offer rows at their true distances. Each lane sums axis by axis, as every engine does."""
-    formula, target = space.formula, space.queries[query]
-    whole = len(target) & -4
-    for row in rows[: lesser(_TOGETHER, count)]:
-        fetch_row(space.rows, row)
-    for first in range(0, count, _TOGETHER):
-        for lane in range(2 * _TOGETHER):
-            starts[lane] = rows[uint64(lesser(first + lane, count - 1))] * len(target)
-        for lane in range(_TOGETHER, 2 * _TOGETHER):
-            prefetch(space.rows, starts[lane])
-            prefetch(space.rows, starts[lane] + len(target) - 1)
-        sums = formula.start(splat(0.0, _TOGETHER))
-        for axis in range(0, whole, 4):
-            ahead = starts[uint64(_TOGETHER + (axis >> 2 & _TOGETHER - 1))] + (axis & -32)
-            for line in range(0, 32, per_line(space.rows)):
-                prefetch(space.rows, ahead + line)
-            a, b, c, d = columns(space.rows, starts, axis, 4, _TOGETHER)
-            at = uint64(axis)
-            sums = formula.step(formula.step(sums, a, target[at]), b, target[at + uint64(1)])
-            sums = formula.step(sums, c, target[at + uint64(2)])
-            sums = formula.step(sums, d, target[at + uint64(3)])
-        for axis in range(whole, len(target)):
-            sums = formula.step(
-                sums, columns(space.rows, starts, axis, 1, _TOGETHER)[0], target[axis]
-            )
-        place, used = found.sizes[query], lesser(_TOGETHER, count - first)
-        for lane in range(used):
-            row = rows[uint64(first + lane)]
-            distance = formula.end(lane_of_each(sums, lane), space.rows[row], target)
-            found.offer(query, place + lane, distance, row)
-        found.tighten(query, place + used, first + _TOGETHER >= count)

@@ -6,10 +6,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vicinal._jit import int64, jittable, uint32, uint64
+from vicinal._jit.arranging import store_chosen
 from vicinal._jit.bytewise import QUERIES
 from vicinal._jit.compiler import kernel
-from vicinal._jit.simd import any_at_most, bits, lesser, load, lowest_bit, store
-from vicinal._metrics.norms import Euclidean, Manhattan, Norm, axis_by_axis
+from vicinal._jit.simd import (
+    any_at_most,
+    bits,
+    convert,
+    count_bits,
+    lesser,
+    load,
+    lowest_bit,
+    splat,
+    store,
+    where,
+)
+from vicinal._metrics.norms import Euclidean, Manhattan, Norm
 from vicinal._search import results
 from vicinal._search.engine import Engine
 from vicinal._search.filter.cells import (
@@ -26,11 +38,12 @@ from vicinal._search.filter.gap_sieve import GapSieve
 from vicinal._search.filter.plain_sieve import PlainSieve
 from vicinal._search.filter.shortlist import Shortlist, settle
 from vicinal._search.found import Answers, Found
+from vicinal._search.measuring import take_copies
 from vicinal._search.ordering import about_kth
 from vicinal._search.partition.boxes import fit_boxes
 from vicinal._search.partition.building import partition
 from vicinal._search.partition.nodes import AXIS, FLAT, LEFT, START, STOP, Partition
-from vicinal._search.space import Space, Whole
+from vicinal._search.space import Space
 from vicinal._search.threads import pieces, run
 
 _ROUNDS = 3  # a query's own cell, then the cells around it, then the rest
@@ -63,7 +76,7 @@ class FilterEngine(Engine):
     def __init__(
         self, rows: np.ndarray, formula: Any, norm: Norm, chart: Any, cell_size: int, threads: int
     ) -> None:
-        super().__init__(rows, formula if hasattr(formula, "step") else Whole(formula), norm, chart)
+        super().__init__(rows, formula, norm, chart)
         points = self.points(threads)
         part = partition(points, self.rows, cell_size, threads)
         self.note_regions(part)
@@ -79,6 +92,7 @@ class FilterEngine(Engine):
         row_bytes = self._axes * (points.itemsize if isinstance(self._sieve, PlainSieve) else 1)
         strip = int(np.clip((1 << 17) // row_bytes // 64 * 64, 64, STRIP))
         numbers = np.searchsorted(cells.starts, part.nodes[:, START])
+        part = part._replace(order=np.pad(part.order, (0, LANES)))
         self._grid = Grid(part, boxes, numbers, _AROUND * cell_size, strip)
         self._depth = part.depth() + 2
 
@@ -177,14 +191,17 @@ def _narrow(
     start, stop = grid.part.nodes[node, START], grid.part.nodes[node, STOP]
     if stop <= route.first or start >= route.last:
         return 0
-    count, low, high = 0, grid.boxes[node, 0], grid.boxes[node, 1]
+    count, tried, low, high = 0, 0, grid.boxes[node, 0], grid.boxes[node, 1]
     for query in route.active[depth - 1, : route.counts[depth - 1]]:
         done, now = route.regions[query, round_ - 1], route.regions[query, round_]
         if start < now[1] and stop > now[0] and not (start >= done[0] and stop <= done[1]):
-            home = route.regions[query, 1, 0]
-            route.active[depth, count] = query
-            count += start <= home < stop or (
-                box_total(space.norm, low, high, space.points[query]) <= limits[query]
+            # A box that has stopped none of many queries is tried on only one in eight.
+            passes = start <= route.regions[query, 1, 0] < stop or (
+                count == tried > 8 and tried & 7 != 0
+            )
+            route.active[depth, count], tried = query, tried + 1
+            count += (
+                passes or box_total(space.norm, low, high, space.points[query]) <= limits[query]
             )
     route.counts[depth] = count
     return count
@@ -205,8 +222,7 @@ def _search_cell(
     cell, rows, lanes = grid.cells[node], grid.part.order[start:stop], 0
     for query in queries:
         if kind == FLAT:
-            distance = axis_by_axis(space.formula, space.rows[rows[0]], space.queries[query])
-            found.offer_copies(query, distance, rows)
+            take_copies(rows, space, found, query, query)
             shortlist.limits[query] = space.limit(query, found.limits[query])
         else:
             queries[lanes] = query
@@ -226,7 +242,8 @@ def _search_cell(
                 store(work.scores, at, scores)
                 runs |= any_at_most(scores, ceiling) << i
             if runs:
-                _screen(space, found, shortlist, work.scores, runs, aim, query, strip)
+                rows_on = grid.part.order[start + first :]
+                _screen(space, found, shortlist, work, runs, aim, query, rows_on, len(strip))
 
 
 @jittable
@@ -241,36 +258,51 @@ def _screen(
     space: Space,
     found: Found,
     shortlist: Shortlist,
-    scores: np.ndarray,
+    work: Work,
     runs: int,
     aim: Aim,
     query: int,
     rows: np.ndarray,
+    count: int,
 ) -> None:
     """Shortlist the rows within the query's limit, from the runs of a strip that have any."""
-    offset, unit, k = aim.offset, aim.unit, found.answers.k
+    scores, k = work.scores, found.answers.k
     bounds, listed = shortlist.bounds[query], shortlist.rows[query]
+    store(scores, count, splat(np.float32(np.inf), LANES))
     # Until there is a limit, every row would pass. So the k best go first, and set one.
-    opening = shortlist.limits[query] == np.inf and 0 < 2 * k < len(rows)
-    floor = np.float32(-np.inf)
+    opening = shortlist.limits[query] == np.inf and 0 < 2 * k < count
     while True:
-        ceiling, size = _ceiling(shortlist.limits[query], aim), uint64(shortlist.sizes[query])
+        ceiling, size = _ceiling(shortlist.limits[query], aim), shortlist.sizes[query]
         if opening:
-            ceiling = np.float32(about_kth(scores, len(rows), k))
-        left = runs
+            ceiling = _about_kth_score(scores, count, k, work.passed)
+        left, passed = runs, 0
         while left:
             at, left = int64(lowest_bit(left)) * LANES, left & (left - 1)
             some = load(scores, at, LANES)
-            hits = bits((floor < some) & (some <= ceiling)) & (
-                (1 << lesser(len(rows) - at, LANES)) - 1
-            )
-            while hits:
-                i, hits = uint64(at) + lowest_bit(hits), hits & (hits - 1)
-                bounds[size], listed[size] = (scores[i] + offset) * unit, rows[i]
-                size += uint64(1)
-        shortlist.sizes[query] = size
+            hits = bits(some <= ceiling)
+            store_chosen(work.passed, passed, some, hits)
+            store_chosen(listed, size + passed, load(rows, at, LANES), hits)
+            passed += count_bits(hits)
+            if opening:
+                store(scores, at, where(some <= ceiling, np.inf, some))
+        for at in range(0, passed, 8):
+            some_bounds = (convert(load(work.passed, at, 8), np.float64) + aim.offset) * aim.unit
+            store(bounds, size + at, some_bounds)
+        shortlist.sizes[query] = size = size + passed
         if opening or size >= shortlist.full:
             settle(shortlist, space, found, query, shortlist.full // 2)
         if not opening:
             return
-        opening, floor = False, ceiling
+        opening = False
+
+
+@jittable
+def _about_kth_score(scores: np.ndarray, count: int, k: int, spare: np.ndarray) -> np.float32:
+    if k <= LANES // 2 and count > LANES:
+        # The least score in each lane: k of those are nearly the k least of all.
+        lows = load(scores, 0, LANES)
+        for at in range(LANES, count, LANES):
+            lows = np.minimum(lows, load(scores, at, LANES))
+        store(spare, 0, lows)
+        scores, count = spare, LANES
+    return np.float32(about_kth(scores, count, k))

@@ -21,7 +21,7 @@ from vicinal._search.threads import pieces, run
 from vicinal._search.tree.frame import Frame
 
 WIDE = 8
-LANES = 32
+LANES = 64
 
 
 class Layout(NamedTuple):
@@ -33,10 +33,12 @@ class Layout(NamedTuple):
     frame: Frame
 
 
-def lay_out(points: np.ndarray, part: Partition, frame: Frame, threads: int) -> tuple[Layout, np.ndarray, int]:
+def lay_out(
+    points: np.ndarray, part: Partition, frame: Frame, threads: int
+) -> tuple[Layout, np.ndarray, int]:
     """Lay out points that are in the partition's order.
 
-    Also returns, for each child, the node of the partition that it stands for, or -1; and the depth.
+    Also returns each child's node in the partition, or -1; and the depth.
     """
     n_nodes = len(part.nodes)
     groups, counts = np.empty((n_nodes, WIDE), np.int32), np.empty(n_nodes, np.int32)
@@ -113,4 +115,6 @@ def _pack(points: np.ndarray, nodes: np.ndarray, frame: Frame, values: np.ndarra
             first, size = uint64(start), uint64(stop - start)
             for axis in range(axes):
                 for i in range(size):
-                    values[first * axes + axis * size + i] = frame.hold(points[first + i, axis], axis)
+                    values[first * axes + axis * size + i] = frame.hold(
+                        points[first + i, axis], axis
+                    )

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vicinal._jit import jittable, uint64
-from vicinal._jit.compiler import kernel
+from vicinal._jit.compiler import kernel, subroutine
 from vicinal._jit.simd import (
     any_at_most,
     bits,
@@ -21,8 +21,8 @@ from vicinal._jit.simd import (
     leading_bits,
     lesser,
     like,
-    lowest_bit,
     load,
+    lowest_bit,
     per_line,
     prefetch,
     splat,
@@ -31,8 +31,9 @@ from vicinal._jit.simd import (
 )
 from vicinal._metrics.norms import Lanes
 from vicinal._search.found import Found
+from vicinal._search.measuring import fetch, measure, take_copies, take_in
 from vicinal._search.space import Space
-from vicinal._search.tree.candidates import LAST, Candidates, hand_over, measure
+from vicinal._search.tree.candidates import LAST, Candidates
 from vicinal._search.tree.layout import LANES, WIDE, Layout
 
 _GUESS_FROM = 4  # for fewer neighbours, the k-th distance varies too much to guess
@@ -91,10 +92,11 @@ def search(
                 query = queries[slot]
                 capped = attempt == 0 or (attempt == 1 and answers.radii[query] == np.inf)
                 walk.caps[slot] = guess * margin if attempt == 0 else np.inf
-                guess = _traverse(tree, bounds, space, found, walk, candidates, slot, query, capped)
+                last = _traverse(tree, bounds, space, found, walk, candidates, slot, query, capped)
+                guess = (3 * guess + last) / 4 if guess < 1.5 * last < 2.25 * guess else last
             for slot in range(uint64(len(queries))):
                 query, rows = queries[slot], candidates.rows[slot, : candidates.counts[slot]]
-                found.sizes[slot] = measure(rows, space, found, slot, query)
+                found.sizes[slot] = measure(rows, splat(0.0, 4), space, found, slot, query)
                 farthest = lesser(found.close(slot, query), answers.radii[query])
                 margin = 1 + greater((margin - 1) * 0.985, 1e-3)
                 if space.reach(query, farthest) > walk.caps[slot]:
@@ -121,10 +123,16 @@ def _descend(
         rest = going
         while rest:
             slot, rest = lowest_bit(rest), rest & (rest - 1)
-            keys = _enter(tree, bounds, space, walk, slot, queries[slot], depth, walk.stops[slot, 1])
+            keys = _enter(
+                tree, bounds, space, walk, slot, queries[slot], depth, walk.stops[slot, 1]
+            )
             first, size = walk.take(tree, slot, depth, keys)
             walk.stops[slot, 0], walk.stops[slot, 1], walk.stops[slot, 2] = depth, first, size
             going ^= (size != 0) << slot
+            if size > 0:
+                prefetch(tree.order, first + size // 2)
+                for at in range(first * axes, (first + size) * axes, per_line(tree.values)):
+                    prefetch(tree.values, at)
         depth += 1
 
 
@@ -199,7 +207,7 @@ def _traverse(
             first, size = walk.take(tree, slot, depth, keys)
 
         if size < 0 and not done:
-            hand_over(tree.order[first : first - size], True, space, found, slot, query)
+            take_copies(tree.order[first : first - size], space, found, slot, query)
             reach = space.reach(query, found.limits[slot])
         else:
             if count >= wanted and (k >= _GUESS_FROM or count > k + 1):
@@ -208,13 +216,18 @@ def _traverse(
                 ceiling = like(point, frame.limit(norm, lesser(cap, reach) + slack))
                 count = candidates.thin(slot, count, ceiling, done)
             if done:
-                walk.caps[slot] = cap
-                candidates.fetch(slot, count, space)
+                walk.caps[slot], candidates.counts[slot] = cap, count
+                fetch(candidates.rows[slot, :count], space)
                 return length if k >= _GUESS_FROM else np.inf
             if count > candidates.full or (count >= wanted and count > 2 * k + 8):
-                hand_over(candidates.rows[slot, :count], False, space, found, slot, query)
+                _hand_over(candidates.rows[slot, :count], space, found, slot, query)
                 count, reach = 0, space.reach(query, found.limits[slot])
         first, size, effort = -1, 0, 0
+
+
+@subroutine
+def _hand_over(rows: np.ndarray, space: Space, found: Found, slot: int, query: int) -> None:
+    take_in(found, slot, measure(rows, splat(0.0, 4), space, found, slot, query), True)
 
 
 @jittable
