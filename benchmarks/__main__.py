@@ -87,7 +87,7 @@ def main(patterns, threads, data, fresh, count, seconds, slow, only_list, result
         raise click.UsageError("No case matches. See --list, with --slow for the long ones.")
 
     harness.ROUND_SECONDS = seconds
-    planner.PATIENCE = 0  # as in a process that has already loaded its kernels
+    planner.PATIENCE = planner.SMALLEST_BUILD  # as in a process that has already loaded its kernels
     threads = sorted(threads or (1, 2))
     failed = []
     for case in cases:

@@ -21,7 +21,7 @@ def main():
 
     planner.PATIENCE = 0
     sizes = [(n, 1 + n % 19) for n in range(1, 131)]
-    sizes += [(70, d) for d in (*range(120, 137), 300)] + [(2500, 7), (20_000, 3)]
+    sizes += [(70, d) for d in (*range(120, 137), 300)] + [(2500, 7), (20_000, 3), (2100, 257)]
     engines = [("euclidean", "kd_tree"), ("euclidean", "brute"), ("manhattan", "brute")]
     for seed, (n_rows, n_columns) in enumerate(sizes):
         data = awkward(SHAPES[seed % len(SHAPES)], n_rows + 9, n_columns, seed)

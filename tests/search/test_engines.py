@@ -53,23 +53,53 @@ def test_many_regions_and_cells(metric, algorithm, n_columns, shape):
     assert_is_the_full_scan(data[:-20], data[-24:], metric, algorithm)
 
 
+@pytest.mark.parametrize("n_columns", [96, 264])
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
-def test_wide_rows_of_low_rank(metric):
-    rows = smooth(9000)
-    assert_is_the_full_scan(rows, np.vstack([smooth(20, seed=1), rows[:3]]), metric, "auto")
+def test_wide_rows_of_low_rank(metric, n_columns):
+    rows = smooth(9000, n_columns)
+    queries = np.vstack([smooth(20, n_columns, seed=1), rows[:3]])
+    assert_is_the_full_scan(rows, queries, metric, "auto")
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_drafts_of_wide_rows_lose_no_neighbour(metric, shape):
+    data = awkward(shape, 2120, 259, seed=2)
+    assert_is_the_full_scan(data[:-20], data[-24:], metric, "brute")
 
 
 @pytest.mark.parametrize(
-    ("make", "order", "most_axes"),
+    ("spread", "gap", "dtype"),
     [
-        (compact.projected, 2, 16),
-        (compact.pooled, 1, 24),
-        (lambda rows, base, survey: compact.rounded(base, survey), 3, 96),
+        (1, 0, np.float32),
+        (1e-3, 100, np.float32),
+        (1e-6, 100, np.float64),
+        (1e-30, 0, np.float64),
+        (1e30, 0, np.float64),
     ],
+)
+def test_a_tree_prunes_in_float32_unless_that_blurs_its_leaves(spread, gap, dtype):
+    rng = np.random.default_rng(0)
+    data = (rng.normal(size=(6000, 3)) + 1e6) * spread + gap * rng.integers(2, size=(6000, 1))
+    queries = np.vstack([data[-100:], data[:3] * 1e45, data[:3] * 1e-45])
+    assert_is_the_full_scan(data[:-90], queries, "euclidean", "kd_tree")
+    engine = corpus_of(data, "euclidean", "kd_tree")._segments[0].engine(queries, 1)
+    assert engine._layout.values.dtype == dtype
+
+
+def test_rows_that_float32_cannot_tell_apart_are_ordered_by_their_true_distances():
+    rng = np.random.default_rng(0)
+    angles = rng.uniform(0, 2 * np.pi, 3000)
+    ring = np.c_[np.cos(angles), np.sin(angles)] * rng.normal(1, 1e-10, (3000, 1))
+    assert_is_the_full_scan(ring, rng.normal(0, 1e-11, (70, 2)), "euclidean", "kd_tree")
+
+
+@pytest.mark.parametrize(
+    ("make", "order", "most_axes"), [(compact.projected, 2, 16), (compact.pooled, 1, 24)]
 )
 def test_compact_charts_keep_their_promise(make, order, most_axes):
     rows = smooth(3000)
-    chart = make(rows, None, Survey.of(rows, None))
+    chart = make(rows, Survey.of(rows), drafted=False)
     # Pairs a rounding apart are where a chart's own rounding could lengthen a distance.
     rows = np.vstack([rows[:60], rows[:60] * (1 + 1e-13)])
     points, slack = chart.place(rows)

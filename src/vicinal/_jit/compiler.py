@@ -9,7 +9,7 @@ their metric, tree and collector as NamedTuples, and call those tuples' methods.
 
 import inspect
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from numba import config, njit, types
@@ -33,6 +33,11 @@ def kernel(function: Callable) -> Any:
     dispatcher = njit(no_rewrites=True, **options)(function)
     dispatcher._cache = KernelCache(function, _prepare)
     return dispatcher
+
+
+def bound(compiled: Any, *arguments: Any) -> Callable[[], Any]:
+    """A kernel's call on these arguments, without the microseconds that typing them takes."""
+    return partial(compiled.compile(tuple(map(compiled.typeof_pyval, arguments))), *arguments)
 
 
 def subroutine(function: Function) -> Function:

@@ -38,6 +38,19 @@ def _rounding(n_columns: int) -> float:
     return (n_columns + 16) * _EPSILON
 
 
+def stacked(base: Chart | None, top: Chart) -> Chart:
+    """`top`, whose distance is the norm between points, applied to the points of `base`."""
+    if base is None:
+        return top
+
+    def place(rows: np.ndarray) -> Placed:
+        points, slack = base.place(rows)
+        points, more = top.place(points)
+        return points, top.stretch * slack + more
+
+    return Chart(place, top.stretch * base.stretch, base.power)
+
+
 def unchanged(n_columns: int, stretch: float, power: float) -> Chart:
     """The rows themselves, for a distance that is a multiple or the square of their norm."""
 
@@ -88,12 +101,13 @@ def directions(n_columns: int, view: Callable[[np.ndarray], np.ndarray] = np.asa
     formula's cosine is off by at most `_rounding`; float32 moves each point by at most 2**-24.
     """
     slack = math.sqrt(2 * _rounding(n_columns)) + 2.0**-22
-    step = max(1, 2**16 // n_columns)
 
     def place(rows: np.ndarray) -> Placed:
-        points = np.empty(rows.shape, np.float32)
-        for start in range(0, len(rows), step):
-            points[start : start + step] = _unit(view(rows[start : start + step]))
+        from vicinal._metrics.lengths import normalise
+
+        points, shown = np.empty(rows.shape, np.float32), np.ascontiguousarray(view(rows)).view()
+        shown.flags.writeable = False
+        normalise(shown, points)
         return points, np.full(len(rows), slack)
 
     return Chart(place, math.sqrt(2) * (1 + _EPSILON), 0.5)
@@ -106,7 +120,7 @@ def centred(rows: np.ndarray) -> np.ndarray:
 
 def present(rows: np.ndarray) -> np.ndarray:
     """Rows as sets. Their cosine, |A & B| / sqrt(|A| |B|), is at least |A & B| / |A | B|."""
-    return rows != 0
+    return (rows != 0).view(np.uint8)
 
 
 def globe() -> Chart:
@@ -127,15 +141,3 @@ def globe() -> Chart:
 def _middle(rows: np.ndarray) -> np.ndarray:
     """A point amid the rows. Any would be correct; a near one keeps the slack small."""
     return np.median(rows[:: 1 + len(rows) // 64].astype(np.float64), axis=0)
-
-
-def _unit(rows: np.ndarray) -> np.ndarray:
-    rows = rows.astype(np.float64)
-    squares = np.einsum("ij,ij->i", rows, rows)
-    faint = np.flatnonzero(squares < 1e-200)
-    if len(faint):
-        # A power of two rounds nothing, and lifts even the least float clear of underflow.
-        rows[faint] *= 2.0**700
-        squares[faint] = np.einsum("ij,ij->i", rows[faint], rows[faint])
-    rows *= (1 / np.sqrt(squares + (squares == 0)))[:, None]
-    return rows

@@ -1,6 +1,6 @@
 """Charts that make points shorter, to prune by.
 
-Both go on top of the metric's own chart, if it has one. Each takes a point about a centre, in
+Each takes a point about a centre, in
 units of a scale, and maps it by a linear A that lengthens nothing by more than `gain`, with a
 rounding of at most `error` times the point's length. For a row x and a query q at distance D,
 |x| <= |q| + D, and so
@@ -9,7 +9,6 @@ rounding of at most `error` times the point's length. For a row x and a query q 
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -24,32 +23,32 @@ from vicinal._search.survey import Survey, sample_points
 _FLOAT32 = 2.0**-23  # twice the rounding unit
 _UNDERFLOW = 1e-15
 _LANES, _ROWS, _BLOCK = 16, 4, 64
-_SAMPLE, _MOST_AXES = 2048, 256
-# The share of a neighbour's total that the axes kept should hold: at best, at least.
-_AMPLE, _ENOUGH, _ENOUGH_POOLED = 0.95, 0.68, 0.76
+_SAMPLE, _MOST_AXES = 2048, 128
+# The share of a neighbour's total that the axes kept should hold: at best, and at least. Less will
+# do where drafts, and not true distances, judge the extra rows.
+_AMPLE = 0.95
+_ENOUGH, _ENOUGH_POOLED = {False: 0.68, True: 0.5}, {False: 0.76, True: 0.66}
 
 
-def _on_top(
-    base: Any, shrink: Callable[[np.ndarray], Placed], scale: float, gain: float, error: float
+def _chart(
+    shrink: Callable[[np.ndarray], Placed], scale: float, gain: float, error: float
 ) -> Chart:
-    """`shrink` gives the smaller points, and the lengths of those that it was given."""
-    factor = (gain + error) / scale
+    """`shrink` gives the shorter points, and the lengths of those that it was given."""
 
-    def place(rows: np.ndarray) -> Placed:
-        points, slack = (rows, 0.0) if base is None else base.place(rows)
-        points, lengths = shrink(points)
-        return points, factor * slack + 2.1 * error * lengths + _UNDERFLOW
+    def place(points: np.ndarray) -> Placed:
+        shorter, lengths = shrink(points)
+        return shorter, 2.1 * error * lengths + _UNDERFLOW
 
-    return Chart(place, factor * (base.stretch if base else 1.0), base.power if base else 1.0)
+    return Chart(place, (gain + error) / scale, 1.0)
 
 
-def projected(rows: np.ndarray, base: Any, survey: Survey) -> Chart | None:
+def projected(all_points: np.ndarray, survey: Survey, drafted: bool) -> Chart | None:
     """Euclidean points on a few principal axes, or None where neighbours differ along too many."""
-    axes = _principal_axes(sample_points(rows, base, _SAMPLE, seed=1) - survey.centre)
+    axes = _principal_axes(sample_points(all_points, _SAMPLE, seed=1) - survey.centre)
     along = np.cumsum((survey.gaps @ axes) ** 2, axis=1)[:, _LANES - 1 :: _LANES]
     across = np.einsum("ij,ij->i", survey.gaps, survey.gaps)[:, None] - along
     shares = _shares(along, across, survey, 2)
-    if not shares[-1] >= _ENOUGH:
+    if not shares[-1] >= _ENOUGH[drafted]:
         return None
     count = _LANES * (1 + int(np.argmax(shares >= min(_AMPLE, shares[-1]))))
     axes = axes[:, :count].astype(np.float32)
@@ -65,12 +64,12 @@ def projected(rows: np.ndarray, base: Any, survey: Survey) -> Chart | None:
     # most one rounding per term, of terms that add up to no more than the point's length.
     exact = axes.astype(np.float64)
     gain = float(np.sqrt(np.abs(exact.T @ exact).sum(axis=1).max())) * (1 + 1e-9)
-    return _on_top(base, shrink, survey.scale, gain, (len(axes) + 4) * _FLOAT32 * count**0.5 * 0.6)
+    return _chart(shrink, survey.scale, gain, (len(axes) + 4) * _FLOAT32 * count**0.5 * 0.6)
 
 
-def pooled(rows: np.ndarray, base: Any, survey: Survey) -> Chart | None:
+def pooled(all_points: np.ndarray, survey: Survey, drafted: bool) -> Chart | None:
     """Manhattan points on sums of axes that rise and fall together, as |a + b| <= |a| + |b|."""
-    sample = (sample_points(rows, base, _SAMPLE, seed=1) - survey.centre) / survey.scale
+    sample = (sample_points(all_points, _SAMPLE, seed=1) - survey.centre) / survey.scale
     sample = np.cbrt(sample - np.median(sample[:65], axis=0)).astype(np.float32)  # tames outliers
     # An extra axis of zeros fills up the last group.
     sample, gaps = (np.pad(values, [(0, 0), (0, 1)]) for values in (sample, survey.gaps))
@@ -79,7 +78,7 @@ def pooled(rows: np.ndarray, base: Any, survey: Survey) -> Chart | None:
         groups = _paired(groups, sample)
         along = np.abs(gaps[:, groups].sum(axis=2)).sum(axis=1, keepdims=True)
         across = np.abs(gaps).sum(axis=1, keepdims=True) - along
-        if not _shares(along, across, survey, 1)[0] >= _ENOUGH_POOLED:
+        if not _shares(along, across, survey, 1)[0] >= _ENOUGH_POOLED[drafted]:
             break
         best = groups.astype(np.uint32)
     if best is None:
@@ -91,7 +90,7 @@ def pooled(rows: np.ndarray, base: Any, survey: Survey) -> Chart | None:
         _pool(frozen(points), survey.centre, 1 / survey.scale, best, gaps, shorter, lengths)
         return shorter, lengths * 1.01
 
-    return _on_top(base, shrink, survey.scale, 1.0, (best.shape[1] + 2) * _FLOAT32)
+    return _chart(shrink, survey.scale, 1.0, (best.shape[1] + 2) * _FLOAT32)
 
 
 def _shares(along: np.ndarray, across: np.ndarray, survey: Survey, power: int) -> np.ndarray:

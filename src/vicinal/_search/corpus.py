@@ -103,7 +103,9 @@ class Corpus:
     def take(self, row_numbers: np.ndarray) -> Any:
         """Copy out some rows, without joining the segments of a dense corpus."""
         if len(self._segments) == 1 or self._is_sparse:
-            return self.rows[row_numbers]
+            return (
+                self.rows[row_numbers] if self._is_sparse else self.rows.take(row_numbers, axis=0)
+            )
         row_numbers = np.asarray(row_numbers)
         dtype = storage.join([segment.rows[:0] for segment in self._segments]).dtype
         taken = np.empty((*row_numbers.shape, self.n_columns), dtype)
@@ -152,7 +154,9 @@ class Corpus:
         """Find each query's k nearest rows."""
         self._check_k(k, queries)
         if queries is None:
-            return results.without_self(self._nearest(self.rows, k + 1, threads))
+            return results.without_self(
+                self._nearest(self.rows, k + 1, threads), np.arange(len(self))
+            )
         return self._nearest(self._admit(queries), k, threads)
 
     def within(self, queries: Any, radii: Any, threads: int) -> Within:

@@ -17,7 +17,6 @@ from vicinal._search.space import Space, Whole, rounding
 from vicinal._search.threads import pieces, run
 
 _BATCH_VALUES = 1 << 23  # queries are charted and sorted this many values at a time
-_SORT_FROM = 64
 _FEW = 16  # queries that are not worth a task of their own
 
 
@@ -29,8 +28,10 @@ def frozen(array: np.ndarray) -> np.ndarray:
 
 
 def charted(chart: Any, rows: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
-    """`chart.place(rows)`, in blocks that stay in the cache."""
-    first, *blocks = pieces(len(rows), max(256, (1 << 17) // rows.shape[1]))
+    """`chart.place(rows)`, in blocks that stay in the cache. With no chart, the rows themselves."""
+    if chart is None:
+        return frozen(rows), np.zeros(len(rows))
+    first, *blocks = pieces(len(rows), max(256, (1 << 18) // rows.shape[1]))
     head, head_slack = chart.place(rows[first])
     if not blocks:
         return frozen(np.ascontiguousarray(head)), head_slack
@@ -51,7 +52,7 @@ def _lean(values: np.ndarray) -> np.ndarray:
 
 def _taken(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     taken = np.empty((len(chosen), values.shape[1]))
-    gather(values, chosen.astype(np.uint32), taken)
+    gather(values, chosen, taken)
     return taken
 
 
@@ -84,22 +85,13 @@ class Engine(Searcher):
         """Keep enough of the partition to sort queries by."""
         self._regions = Regions.of(part, max(0, len(part.nodes).bit_length() - 2))
 
-    def points(self, threads: int) -> np.ndarray:
-        """The rows, in the coordinates to prune by."""
-        return self.rows if self.chart is None else charted(self.chart, self.rows, threads)[0]
-
     def space(self, queries: np.ndarray, points: np.ndarray, slack: np.ndarray) -> Space:
         """The space of some queries, given in writable float64 arrays."""
         return Space(self.formula, self.norm, self.rows, queries, points, slack, *self._reach)
 
     def space_of_few(self, queries: np.ndarray) -> Space:
-        points, slack = self.place(queries, 1)
+        points, slack = charted(self.chart, queries, 1)
         return self.space(queries.astype(np.float64), points.astype(np.float64), slack)
-
-    def place(self, queries: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
-        if self.chart is None:
-            return queries, np.zeros(len(queries))
-        return charted(self.chart, queries, threads)
 
     def answer(self, queries: np.ndarray, answers: Answers, threads: int) -> None:
         if len(queries) <= _FEW:
@@ -110,22 +102,21 @@ class Engine(Searcher):
     def _answer_batch(
         self, queries: np.ndarray, first: int, answers: Answers, threads: int
     ) -> None:
-        points, slack = self.place(queries, threads)
+        points, slack = charted(self.chart, queries, threads)
         slack, radii = _lean(slack), _lean(answers.radii[first : first + len(queries)])
         # In this order, each query finds its part of the index still in the cache.
-        queries, points, order = frozen(queries), frozen(points), np.arange(len(points))
-        if len(points) >= _SORT_FROM:
-            order = np.argsort(self._regions.homes(points, threads), kind="stable")
+        queries, order = frozen(queries), self._regions.sort(points, threads)[0]
 
         def answer(chosen: np.ndarray, threads: int) -> None:
             exact = _taken(queries, chosen)
             placed = exact if self.chart is None else _taken(points, chosen)
-            some = answers._replace(radii=radii[chosen], places=chosen + first)
-            self.search(self.space(exact, placed, slack[chosen]), some, threads)
+            places = chosen.astype(np.int64)
+            some = answers._replace(radii=radii[places], places=places + first)
+            self.search(self.space(exact, placed, slack[places]), some, threads)
 
         def trial() -> float:
             answer(order[:1], 1)  # so that loading the kernel is not taken for searching
-            chosen, start = order[:: max(_SORT_FROM, len(order) // 32)], perf_counter()
+            chosen, start = order[:: max(64, len(order) // 32)].copy(), perf_counter()
             answer(chosen, 1)
             return max(perf_counter() - start, 1e-6) / len(chosen)
 

@@ -21,6 +21,7 @@ from vicinal._jit.simd import (
     splat,
     store,
 )
+from vicinal._search.memory import for_answers
 from vicinal._search.ordering import (
     FEW,
     RANKED,
@@ -50,7 +51,14 @@ class Answers(NamedTuple):
         limits, shape = np.empty(n_queries), (n_queries, width)
         limits[:] = np.inf if radii is None else radii
         places, counts = np.arange(n_queries), np.empty(n_queries, np.int64)
-        return cls(int(k), limits, places, counts, np.empty(shape), np.empty(shape, np.int64))
+        return cls(
+            int(k),
+            limits,
+            places,
+            counts,
+            for_answers(shape, np.float64),
+            for_answers(shape, np.int64),
+        )
 
 
 def capacity(width: int) -> int:

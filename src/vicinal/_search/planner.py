@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vicinal._metrics import Metric, charts
-from vicinal._metrics.norms import Euclidean, Manhattan, Minkowski, Norm
+from vicinal._metrics.norms import Euclidean, Manhattan, Minkowski
+from vicinal._search.storage import is_mapped
 from vicinal._search.survey import Survey
 
 if TYPE_CHECKING:
@@ -18,12 +19,14 @@ if TYPE_CHECKING:
 # Seconds of NumPy scans that one kind of search may add up to before its kernels are loaded.
 # That is about what loading costs, so a program never loses more than as much again.
 PATIENCE = 0.3
+SMALLEST_BUILD = 3e-4  # seconds
 
-_SMALLEST_BUILD = 3e-4  # seconds
 _NARROW = 6  # with no more columns than this, a tree always wins
 _SURVEY_FROM = 2048  # rows; fewer make one cell of the filter, which has nothing to prune
 _SHORTEN_FROM = 8192  # rows; with fewer, choosing the axes costs more than it saves
 _SHORTEN_UP_TO = 4096  # columns; choosing among more takes memory in their square
+
+_DRAFT_FROM = 256  # columns
 
 _scanned: Counter = Counter()
 _planners: "weakref.WeakSet[Planner]" = weakref.WeakSet()
@@ -62,7 +65,7 @@ class Planner:
         )
         _scanned[kind] += cost
         self._scanned += cost
-        return _scanned[kind] <= PATIENCE or self._scanned <= min(PATIENCE, _SMALLEST_BUILD)
+        return _scanned[kind] <= PATIENCE or self._scanned <= min(PATIENCE, SMALLEST_BUILD)
 
     def _build(self, threads: int) -> "Searcher":
         rows, metric = self._rows, self._metric
@@ -70,36 +73,45 @@ class Planner:
             from vicinal._search.bitwise import BitScan
 
             return BitScan(rows, metric, threads)
+
+        from vicinal._search.engine import charted
+        from vicinal._search.tree import TreeEngine
+
         chart, (n, d) = metric.chart(rows), rows.shape
-        if self._algorithm.endswith("tree") or (self._algorithm == "auto" and d <= _NARROW):
-            return self._tree(chart, threads)
-        if n <= _SURVEY_FROM:
-            return self._filter(*self._coded(chart), _SURVEY_FROM, threads)
+        points, auto = charted(chart, rows, threads)[0], self._algorithm == "auto"
+        tree = self._algorithm.endswith("tree") or (auto and d <= _NARROW)
+        survey = None if tree or n <= _SURVEY_FROM else Survey.of(points)
+        if tree or (auto and survey is not None and self._suits_tree(survey)):
+            shape = self._algorithm == "ball_tree", self._leaf_size
+            return TreeEngine(rows, metric.formula, metric.norm, chart, points, *shape, threads)
+        return self._filter(chart, points, survey, threads)
 
+    def _filter(
+        self, chart: Any, points: np.ndarray, survey: Survey | None, threads: int
+    ) -> "Searcher":
         from vicinal._search import compact
+        from vicinal._search.engine import charted
+        from vicinal._search.filter import Drafts, FilterEngine
 
-        survey = Survey.of(rows, chart)
-        if self._algorithm == "auto" and self._suits_tree(survey):
-            return self._tree(chart, threads)
-        norm, chart = self._coded(chart)
-        if n >= _SHORTEN_FROM and max(48, 8 * survey.rank) <= d <= _SHORTEN_UP_TO:
-            if isinstance(norm, Euclidean):
-                chart = compact.projected(rows, chart, survey) or chart
-            elif isinstance(norm, Manhattan):
-                chart = compact.pooled(rows, chart, survey) or chart
-        # Small cells prune better, and large ones cost less to enter.
-        cell_size = 256 if survey.crowding < 0.02 else 512 if survey.crowding < 0.35 else 2048
-        return self._filter(norm, chart, cell_size, threads)
-
-    def _coded(self, chart: Any) -> tuple[Norm, Any]:
-        """The norm and chart for the filter, which has codes only for p = 1 and p = 2.
-
-        By Hölder, |v|_2 <= d**(1/2 - 1/p) |v|_p. That is close enough to prune by up to p = 4.
-        """
-        norm, d = self._metric.norm, self._rows.shape[1]
-        if isinstance(self._metric.formula, Minkowski) and norm.p in (3, 4):
-            return Euclidean(), charts.unchanged(d, d ** (1 / 2 - 1 / norm.p), 1.0)
-        return norm, chart
+        rows, formula, norm = self._rows, self._metric.formula, self._metric.norm
+        (n, d), drafts, cell_size = points.shape, None, _SURVEY_FROM
+        if isinstance(formula, Minkowski) and norm.p in (3, 4):
+            # These have no codes, but by Hölder |v|_2 <= d**(1/2 - 1/p) |v|_p is close enough.
+            norm, chart = Euclidean(), charts.unchanged(d, d ** (1 / 2 - 1 / norm.p), 1.0)
+        if survey is not None and isinstance(norm, Euclidean | Manhattan):
+            shorter, drafted = None, d >= _DRAFT_FROM and norm == self._metric.norm
+            if n >= _SHORTEN_FROM and max(48, 8 * survey.rank) <= d <= _SHORTEN_UP_TO:
+                shorten = compact.projected if isinstance(norm, Euclidean) else compact.pooled
+                shorter = shorten(points, survey, drafted)
+            # The index of a memory map must stay small, so it has room for one set of full codes.
+            if drafted and (shorter or not is_mapped(rows)):
+                drafts = Drafts(points, norm, chart, survey, threads)
+            if shorter is not None:
+                chart, points = charts.stacked(chart, shorter), charted(shorter, points, threads)[0]
+        if survey is not None:
+            # Small cells prune better, and large ones cost less to enter.
+            cell_size = 256 if survey.crowding < 0.02 else 512 if survey.crowding < 0.35 else 4096
+        return FilterEngine(rows, formula, norm, chart, points, drafts, cell_size, threads)
 
     def _suits_tree(self, survey: Survey) -> bool:
         d, itemsize = self._rows.shape[1], self._rows.itemsize
@@ -108,19 +120,6 @@ class Planner:
         fits = 4.3 * d + 4.5 <= 0.6 * max(itemsize, 4) * d + 24
         blurred = 0 < np.median(np.linalg.norm(survey.gaps, axis=1)) < 1e-5  # by float32
         return fits and not blurred and d <= 32 and survey.dimension <= 4
-
-    def _tree(self, chart: Any, threads: int) -> "Searcher":
-        from vicinal._search.tree import TreeEngine
-
-        metric, balls = self._metric, self._algorithm == "ball_tree"
-        return TreeEngine(
-            self._rows, metric.formula, metric.norm, chart, balls, self._leaf_size, threads
-        )
-
-    def _filter(self, norm: Norm, chart: Any, cell_size: int, threads: int) -> "Searcher":
-        from vicinal._search.filter import FilterEngine
-
-        return FilterEngine(self._rows, self._metric.formula, norm, chart, cell_size, threads)
 
 
 def _unlock() -> None:

@@ -49,11 +49,11 @@ def merge_within(parts: Sequence[Within]) -> Within:
     return Within(offsets, distances[order], rows[order])
 
 
-def without_self(found: Nearest) -> Nearest:
-    """Drop row ``i`` from query ``i``, or the farthest row where duplicates crowded it out."""
+def without_self(found: Nearest, own_rows: np.ndarray) -> Nearest:
+    """Drop ``own_rows[i]`` from query ``i``, or its farthest row where copies crowded that out."""
     others = Nearest(found.distances[:, 1:].copy(), found.rows[:, 1:].copy())
-    late = np.flatnonzero(found.rows[:, 0] != np.arange(len(found.rows)))
-    keep = found.rows[late] != late[:, None]
+    late = np.flatnonzero(found.rows[:, 0] != own_rows)
+    keep = found.rows[late] != own_rows[late, None]
     keep[keep.all(axis=1), -1] = False
     for kept, whole in zip(others, found, strict=True):
         kept[late] = whole[late][keep].reshape(len(late), kept.shape[1])

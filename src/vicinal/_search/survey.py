@@ -1,17 +1,18 @@
 """What a small sample tells of the rows: how far a search of them can be pruned."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 _ROWS, _QUERIES, _NEAREST = 1024, 32, 8
 
 
-def sample_points(rows: np.ndarray, chart: Any, count: int, seed: int) -> np.ndarray:
-    """The points of some rows drawn at random, in float64."""
-    chosen = np.random.default_rng(seed).choice(len(rows), min(count, len(rows)), replace=False)
-    sample = rows[chosen]
-    return (sample if chart is None else chart.place(sample)[0]).astype(np.float64)
+def sample_points(points: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Some points drawn at random, in float64."""
+    rng = np.random.default_rng(seed)
+    return points[rng.choice(len(points), min(count, len(points)), replace=False)].astype(
+        np.float64
+    )
 
 
 class Survey(NamedTuple):
@@ -27,8 +28,8 @@ class Survey(NamedTuple):
     share: float  # of the rows, in the sample
 
     @classmethod
-    def of(cls, rows: np.ndarray, chart: Any) -> "Survey":
-        points = sample_points(rows, chart, _ROWS, seed=0)
+    def of(cls, all_points: np.ndarray) -> "Survey":
+        points = sample_points(all_points, _ROWS, seed=0)
         centre = np.sort(points[:33], axis=0)[16]
         points -= centre
         squares = np.einsum("ij,ij->i", points, points)
@@ -53,5 +54,5 @@ class Survey(NamedTuple):
                 centre,
                 scale,
                 (points[:_QUERIES] - points[distances.argmin(axis=1)]) / scale,
-                len(points) / len(rows),
+                len(points) / len(all_points),
             )

@@ -6,9 +6,11 @@ and each stage rules out only rows that provably lie beyond a query's k-th dista
 1. `sweep` skips the cells whose boxes are too far away.
 2. A *sieve* gives a lower bound for every row of the other cells: `dot_sieve` (Euclidean) and
    `gap_sieve` (Manhattan) from 8-bit codes, `plain_sieve` (any norm) from the points themselves.
-3. `shortlist` holds the survivors, and gives the true distance to as few of them as it can.
+3. `shortlist` holds the survivors, and takes the most promising first.
+4. `draft` checks wide rows once more, before they get their true distances.
 """
 
+from vicinal._search.filter.draft import Drafts
 from vicinal._search.filter.sweep import FilterEngine
 
-__all__ = ["FilterEngine"]
+__all__ = ["Drafts", "FilterEngine"]

@@ -1,6 +1,6 @@
 """The cells of the filter, and the working space that every sieve shares.
 
-A sieve is a NamedTuple with three methods, called in this order:
+A sieve is a NamedTuple with three methods for a search, called in this order:
 
 - `aim(cell, point, lane, work)` prepares one query for a cell, and returns a lower bound on the
   total between the query and any of its rows.
@@ -14,14 +14,16 @@ A sieve is a NamedTuple with three methods, called in this order:
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vicinal._jit import jittable, uint64
 from vicinal._jit.bytewise import QUERIES
+from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import (
     convert,
+    fetch_row,
     greater,
     lane_max,
     lane_sum,
@@ -31,6 +33,7 @@ from vicinal._jit.simd import (
     store,
 )
 from vicinal._metrics.norms import Lanes, Norm
+from vicinal._search.memory import aligned_zeros
 from vicinal._search.partition.nodes import AXIS, FLAT, START, STOP, Partition
 from vicinal._search.threads import pieces, run
 
@@ -74,13 +77,6 @@ class Aim(NamedTuple):
     second: np.int32
 
 
-def aligned_zeros(size: int, dtype: type) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    space = np.zeros(size * np.dtype(dtype).itemsize + 64, np.uint8)
-    skip = -space.__array_interface__["data"][0] % 64
-    return space[skip : skip - 64].view(dtype)
-
-
 class Cells(NamedTuple):
     """What a sieve is built from. Cells are the partition's leaves, numbered from the left."""
 
@@ -104,15 +100,34 @@ def cell_offsets(cells: Cells, tile: int, row_bytes: int) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(-(-cells.sizes // tile) * tile * row_bytes)])
 
 
-def for_cells(cells: Cells, encode: Callable[[slice, np.ndarray], None], threads: int) -> None:
-    """Call `encode` with each run of cells and a sample of their points: (cells, rows, axes)."""
+def encode_cells(
+    sieve: Any, cells: Cells, word: type, fit: Callable[[slice, np.ndarray], None], threads: int
+) -> None:
+    """Fill in a sieve's codes, which it moves a `word` at a time.
+
+    First `fit` gets each run of cells, and a sample of their points: (cells, rows, axes).
+    """
 
     def task(block: slice) -> None:
         steps = np.arange(_SAMPLE) * cells.sizes[block, None] // _SAMPLE
-        encode(block, cells.points[cells.order[cells.starts[block, None] + steps]])
+        fit(block, cells.points[cells.order[cells.starts[block, None] + steps]])
+        work = Work.of(1, cells.points.shape[1])
+        words = sieve.codes.view(word), work.codes.view(word)[0]
+        _encode(sieve, cells, block.start, block.stop, work, words)
 
     count = len(cells.starts)
-    run(task, pieces(count, count * (1 << 20) // cells.points.size), threads)
+    run(task, pieces(count, count * (1 << 21) // cells.points.size, threads, 8), threads)
+
+
+@kernel
+def _encode(sieve: Any, cells: Cells, first: int, last: int, work: Work, words: tuple) -> None:
+    for cell in range(first, last):
+        start, size = cells.starts[cell], cells.sizes[cell]
+        for i in range(size):
+            fetch_row(cells.points, cells.order[start + lesser(i + 8, size - 1)])
+            sieve.encode(
+                cell, start, i, cells.points[cells.order[start + i]], work, words[0], words[1]
+            )
 
 
 @jittable

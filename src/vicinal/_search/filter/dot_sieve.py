@@ -21,10 +21,8 @@ from numpy import float32
 
 from vicinal._jit import jittable, uint64
 from vicinal._jit.bytewise import CHUNK, DOT_TILE, QUERY_ZERO, SHORT_SUMS, dot_products
-from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import (
     convert,
-    fetch_row,
     greater,
     lane_max,
     lane_numbers,
@@ -46,11 +44,11 @@ from vicinal._search.filter.cells import (
     Aim,
     Cells,
     Work,
-    aligned_zeros,
     cell_offsets,
-    for_cells,
+    encode_cells,
     measure_from,
 )
+from vicinal._search.memory import aligned_zeros
 
 _WIDTH, _ROUNDING, _LENGTH, _RADIUS = range(4)
 _HALF_LENGTH = 176  # of 181: rounding 64 codes adds at most 4
@@ -80,14 +78,45 @@ class DotSieve(NamedTuple):
         shrink = 1 - (axes / 8 + 64) * 2.0**-22
         sieve = cls(codes, offsets, centres, facts, scales, squares, words, row_bytes, shrink)
 
-        def encode(block: slice, sample: np.ndarray) -> None:
+        def fit(block: slice, sample: np.ndarray) -> None:
             centres[block] = _centres(sample, cells.boxes[block], facts[block, _WIDTH])
-            work = Work.of(1, axes)
-            as_words = codes.view(np.int32), work.codes.view(np.int32)[0]
-            _encode(sieve, cells, block.start, block.stop, work, *as_words)
 
-        for_cells(cells, encode, threads)
+        encode_cells(sieve, cells, np.int32, fit, threads)
         return sieve
+
+    def encode(
+        self,
+        cell: int,
+        start: int,
+        i: int,
+        point: np.ndarray,
+        work: Work,
+        words: np.ndarray,
+        row_words: np.ndarray,
+    ) -> None:
+        (scale, square, rounding), facts = (
+            self.quantise(cell, point, 127, 0, 0, work),
+            self.facts[cell],
+        )
+        self.scales[start + i], self.squares[start + i] = -scale, square * self.shrink
+        facts[_ROUNDING] = greater(facts[_ROUNDING], rounding)
+        facts[_LENGTH] = greater(facts[_LENGTH], np.sqrt(square) / scale + rounding + 0.1)
+        facts[_RADIUS] = greater(facts[_RADIUS], np.sqrt(square) / self.shrink + 1e-15)
+
+        tile = self.offsets[cell] + (i - i % DOT_TILE) * self.row_bytes
+        at = uint64(tile // 4 + i % DOT_TILE)
+        for chunk in range(0, self.words, CHUNK // 4):
+            # Queries are stored unsigned, so the sums start from minus what that adds.
+            end, sums = lesser(chunk + CHUNK // 4, self.words), splat(np.int32(0), 8)
+            for word in range(chunk, end, 2):
+                codes = convert(load(work.codes, 4 * word, 8), np.int8)
+                sums = sums - convert(codes, np.int32) * QUERY_ZERO
+            low, high = _halves(sums)
+            words[at] = (low & 0xFFFF) | (high << 16) if SHORT_SUMS else low + high
+            for index in range(uint64(chunk), uint64(end)):
+                at += uint64(DOT_TILE)
+                words[at] = row_words[index]
+            at += uint64(DOT_TILE)
 
     def quantise(
         self, cell: int, point: np.ndarray, top: int, zero: int, lane: int, work: Work
@@ -153,41 +182,3 @@ def _halves(values: Lanes) -> tuple[Lanes, Lanes]:
     """The sums over axes 0 and 1 of every four, and over axes 2 and 3."""
     half = lane_numbers(8) & 2
     return lane_sum(where(half == 2, 0, values)), lane_sum(where(half == 0, 0, values))
-
-
-@kernel
-def _encode(
-    sieve: DotSieve,
-    cells: Cells,
-    first: int,
-    last: int,
-    work: Work,
-    words: np.ndarray,
-    row_words: np.ndarray,
-) -> None:
-    for cell in range(first, last):
-        facts, stop = sieve.facts[cell], cells.starts[cell] + cells.sizes[cell]
-        for i in range(cells.sizes[cell]):
-            position = cells.starts[cell] + i
-            fetch_row(cells.points, cells.order[lesser(position + 8, stop - 1)])
-            point = cells.points[cells.order[position]]
-            scale, square, rounding = sieve.quantise(cell, point, 127, 0, 0, work)
-            sieve.scales[position], sieve.squares[position] = -scale, square * sieve.shrink
-            facts[_ROUNDING] = greater(facts[_ROUNDING], rounding)
-            facts[_LENGTH] = greater(facts[_LENGTH], np.sqrt(square) / scale + rounding + 0.1)
-            facts[_RADIUS] = greater(facts[_RADIUS], np.sqrt(square) / sieve.shrink + 1e-15)
-
-            tile = sieve.offsets[cell] + (i - i % DOT_TILE) * sieve.row_bytes
-            at = uint64(tile // 4 + i % DOT_TILE)
-            for chunk in range(0, sieve.words, CHUNK // 4):
-                # Queries are stored unsigned, so the sums start from minus what that adds.
-                end, sums = lesser(chunk + CHUNK // 4, sieve.words), splat(np.int32(0), 8)
-                for word in range(chunk, end, 2):
-                    codes = convert(load(work.codes, 4 * word, 8), np.int8)
-                    sums = sums - convert(codes, np.int32) * QUERY_ZERO
-                low, high = _halves(sums)
-                words[at] = (low & 0xFFFF) | (high << 16) if SHORT_SUMS else low + high
-                for index in range(uint64(chunk), uint64(end)):
-                    at += uint64(DOT_TILE)
-                    words[at] = row_words[index]
-                at += uint64(DOT_TILE)

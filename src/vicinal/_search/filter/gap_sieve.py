@@ -17,8 +17,7 @@ from numpy import float32
 
 from vicinal._jit import uint64
 from vicinal._jit.bytewise import GAP_TILE, absolute_gaps
-from vicinal._jit.compiler import kernel
-from vicinal._jit.simd import convert, fetch_row, lane_sum, lesser, load, splat, store
+from vicinal._jit.simd import convert, lane_sum, load, splat, store
 from vicinal._metrics.norms import Lanes
 from vicinal._search.filter.cells import (
     FIRST,
@@ -28,11 +27,11 @@ from vicinal._search.filter.cells import (
     Aim,
     Cells,
     Work,
-    aligned_zeros,
     cell_offsets,
-    for_cells,
+    encode_cells,
     measure_from,
 )
+from vicinal._search.memory import aligned_zeros
 
 _TOP = 255
 _SLACK = 2e-3  # over (65,536 axes / 8 lanes) roundings of 2**-24, and over 255 * 2**-20
@@ -57,14 +56,26 @@ class GapSieve(NamedTuple):
         origins, steps = np.empty((count, axes)), np.empty(count)
         sieve = cls(codes, offsets, origins, steps, losses, excesses, words)
 
-        def encode(block: slice, sample: np.ndarray) -> None:
+        def fit(block: slice, sample: np.ndarray) -> None:
             origins[block], steps[block] = _grids(sample, cells.boxes[block])
-            work = Work.of(1, axes)
-            as_words = codes.view(np.int64), work.codes.view(np.int64)[0]
-            _encode(sieve, cells, block.start, block.stop, work, *as_words)
 
-        for_cells(cells, encode, threads)
+        encode_cells(sieve, cells, np.int64, fit, threads)
         return sieve
+
+    def encode(
+        self,
+        cell: int,
+        start: int,
+        i: int,
+        point: np.ndarray,
+        work: Work,
+        words: np.ndarray,
+        row_words: np.ndarray,
+    ) -> None:
+        self.losses[start + i], self.excesses[start + i] = self.quantise(cell, point, 0, work)
+        at = uint64(self.offsets[cell] // 8 + (i - i % GAP_TILE) * self.words + i % GAP_TILE)
+        for word in range(uint64(self.words)):
+            words[at + word * uint64(GAP_TILE)] = row_words[word]
 
     def quantise(self, cell: int, point: np.ndarray, lane: int, work: Work) -> tuple[float, float]:
         """Encode a point, and return what the bound loses by it, and its excess."""
@@ -109,25 +120,3 @@ def _grids(sample: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarra
         # Whole numbers lose nothing on a grid of whole steps.
         return np.floor(origins), np.where(full <= _TOP, 1, steps)
     return origins, steps
-
-
-@kernel
-def _encode(
-    sieve: GapSieve,
-    cells: Cells,
-    first: int,
-    last: int,
-    work: Work,
-    words: np.ndarray,
-    row_words: np.ndarray,
-) -> None:
-    for cell in range(first, last):
-        stop = cells.starts[cell] + cells.sizes[cell]
-        for i in range(cells.sizes[cell]):
-            position = cells.starts[cell] + i
-            fetch_row(cells.points, cells.order[lesser(position + 8, stop - 1)])
-            point = cells.points[cells.order[position]]
-            sieve.losses[position], sieve.excesses[position] = sieve.quantise(cell, point, 0, work)
-            at = uint64(sieve.offsets[cell] // 8 + (i - i % GAP_TILE) * sieve.words + i % GAP_TILE)
-            for word in range(uint64(sieve.words)):
-                words[at + word * uint64(GAP_TILE)] = row_words[word]

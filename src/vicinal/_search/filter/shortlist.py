@@ -5,7 +5,7 @@ they wait here with their lower bounds. When a list fills, its k most promising 
 and the limit that they set rules out most of the others unmeasured.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,14 +37,15 @@ class Shortlist(NamedTuple):
     limits: np.ndarray  # (queries,): the collector's limits, as totals
     full: int  # a list is settled at this size, and has room for one more strip
     chosen: np.ndarray  # (capacity,): the rows to measure next
+    check: Any  # what they must pass first
 
     @classmethod
-    def of(cls, n_queries: int, k: int) -> "Shortlist":
+    def of(cls, n_queries: int, k: int, check: Any) -> "Shortlist":
         full = 4 * k + 192
         shape = n_queries, full + STRIP + LANES
         sizes, limits = np.zeros(n_queries, np.int64), np.empty(n_queries)
         chosen = np.empty(shape[1], np.uint32)
-        return cls(np.empty(shape), np.empty(shape, np.uint32), sizes, limits, full, chosen)
+        return cls(np.empty(shape), np.empty(shape, np.uint32), sizes, limits, full, chosen, check)
 
 
 @subroutine
@@ -64,6 +65,7 @@ def settle(shortlist: Shortlist, space: Space, found: Found, query: int, keep: i
             store_chosen(shortlist.chosen, count, load(rows, at, LANES), hits)
             store(bounds, at, where(some <= cutoff, np.nan, some))  # within no limit
             count += count_bits(hits)
+        count = shortlist.check.keep(shortlist.chosen[:count], space, query, found.limits[query])
         fetch(shortlist.chosen[:count], space)
         offered = measure(
             shortlist.chosen[:count], splat(0.0, _TOGETHER), space, found, query, query

@@ -34,6 +34,7 @@ from vicinal._search.filter.cells import (
     box_total,
 )
 from vicinal._search.filter.dot_sieve import DotSieve
+from vicinal._search.filter.draft import Drafts, NoCheck
 from vicinal._search.filter.gap_sieve import GapSieve
 from vicinal._search.filter.plain_sieve import PlainSieve
 from vicinal._search.filter.shortlist import Shortlist, settle
@@ -74,10 +75,18 @@ class Route(NamedTuple):
 
 class FilterEngine(Engine):
     def __init__(
-        self, rows: np.ndarray, formula: Any, norm: Norm, chart: Any, cell_size: int, threads: int
+        self,
+        rows: np.ndarray,
+        formula: Any,
+        norm: Norm,
+        chart: Any,
+        points: np.ndarray,
+        drafts: Drafts | None,
+        cell_size: int,
+        threads: int,
     ) -> None:
         super().__init__(rows, formula, norm, chart)
-        points = self.points(threads)
+        self._drafts = drafts
         part = partition(points, self.rows, cell_size, threads)
         self.note_regions(part)
         boxes = fit_boxes(points, part, threads)
@@ -125,7 +134,8 @@ class FilterEngine(Engine):
             np.empty((depth, m), np.uint32),
             np.empty(depth, np.int64),
         )
-        scratch = Found.of(answers, m), Shortlist.of(m, answers.k), Work.of(m, self._axes)
+        check = self._drafts.check(space.queries) if self._drafts else NoCheck()
+        scratch = Found.of(answers, m), Shortlist.of(m, answers.k, check), Work.of(m, self._axes)
         _sweep(self._grid, self._sieve, space, route, *scratch)
 
 

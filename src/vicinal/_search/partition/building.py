@@ -72,8 +72,8 @@ def _top(
         len(points), size=_SAMPLED << levels, dtype=np.uint32
     )
     regions = Regions.of(grow(points, sample, rows, numbers, _SAMPLED // 8), levels)
-    homes, first = regions.homes(points, threads), 1 << regions.levels
-    ends = np.cumsum(np.bincount(homes, minlength=2 * first)).tolist()
+    order, region_ends = regions.sort(points, threads)
+    ends, first = region_ends.tolist(), 1 << regions.levels
 
     def span(region: int) -> tuple[int, int]:
         below = regions.levels + 1 - region.bit_length()
@@ -91,7 +91,6 @@ def _top(
         else:
             nodes.append((start, stop, LEAF, 0))
         cuts.append(regions.cuts[region] if region < first else 0.0)
-    order = np.argsort(homes, kind="stable").astype(np.uint32)
     return Partition(order, np.array(nodes, np.int32), np.array(cuts))
 
 

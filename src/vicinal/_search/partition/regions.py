@@ -10,7 +10,7 @@ from vicinal._jit.simd import lesser
 from vicinal._search.partition.nodes import AXIS, LEFT, Partition
 from vicinal._search.threads import pieces, run
 
-MOST_LEVELS = 14  # so that a region's number has 16 bits, which NumPy sorts by radix
+MOST_LEVELS = 14  # so that a region's number has 16 bits
 
 
 class Regions(NamedTuple):
@@ -32,12 +32,29 @@ class Regions(NamedTuple):
         chosen = np.concatenate(numbered)
         return cls(part.nodes[chosen, AXIS].clip(0).astype(np.uint32), part.cuts[chosen], levels)
 
-    def homes(self, points: np.ndarray, threads: int) -> np.ndarray:
-        """Each point's region: a node of the last level, numbered from 2**levels."""
+    def sort(self, points: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
+        """The points' numbers, region by region, and where each region's end.
+
+        A region is a node of the last level, so they are numbered from 2**levels.
+        """
         homes = np.ones(len(points), np.uint16)
         blocks = pieces(len(points), 1 << 16, threads, 8192)
         run(lambda block: _locate(self, points[block], homes[block]), blocks, threads)
-        return homes
+        order, ends = np.empty(len(points), np.uint32), np.zeros(2 << self.levels, np.uint32)
+        _deal(homes, order, ends)
+        return order, ends
+
+
+@kernel
+def _deal(homes: np.ndarray, order: np.ndarray, ends: np.ndarray) -> None:
+    for home in homes:
+        ends[home] += 1
+    start = 0
+    for home in range(len(ends)):
+        ends[home], start = start, start + ends[home]
+    for i in range(uint64(len(homes))):
+        order[ends[homes[i]]] = i
+        ends[homes[i]] += 1
 
 
 @kernel

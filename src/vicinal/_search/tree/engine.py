@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from vicinal._jit.compiler import bound
 from vicinal._metrics.norms import Norm
 from vicinal._search.engine import Engine, frozen
 from vicinal._search.found import Answers, Found
@@ -30,12 +31,12 @@ class TreeEngine(Engine):
         formula: Any,
         norm: Norm,
         chart: Any,
+        points: np.ndarray,
         balls: bool,
         leaf_size: int,
         threads: int,
     ) -> None:
         super().__init__(rows, formula, norm, chart)
-        points = self.points(threads)
         arranged = np.empty_like(points)
         # As in scikit-learn, a leaf may hold twice `leaf_size`. It must also fit in one vector.
         part = partition(points, self.rows, min(2 * leaf_size + 2, LANES), threads, arranged)
@@ -49,7 +50,7 @@ class TreeEngine(Engine):
             if balls
             else Boxes.around(boxes, members, frame)
         )
-        self._idle: list[tuple[Space, Found, Walk, Candidates]] = []
+        self._idle: list[tuple[np.ndarray, Any, Callable]] = []
 
     def nearest(
         self, queries: np.ndarray, k: int, radii: np.ndarray | None, threads: int
@@ -58,18 +59,17 @@ class TreeEngine(Engine):
             return super().nearest(queries, k, radii, threads)
         # One query takes far less time than making its working space, so that is kept.
         try:
-            work = self._idle.pop()
+            point, answers, call = self._idle.pop()
         except IndexError:
-            work = None
-        if work is None or work[1].answers.k != k:
-            point = queries.astype(np.float64)
-            work = self._work(self.space(point, point, np.zeros(1)), Answers.of(1, k, k, None))
-        answers = work[1].answers
-        work[0].points[:] = queries
+            answers = None
+        if answers is None or answers.k != k:
+            point, answers = queries.astype(np.float64), Answers.of(1, k, k, None)
+            call = bound(search, *self._arguments(self.space(point, point, np.zeros(1)), answers))
+        point[:] = queries
         answers.radii[0] = np.inf if radii is None else radii[0]
-        search(self._layout, self._bounds, *work)
+        call()
         result = answers.distances.copy(), answers.rows.copy()
-        self._idle.append(work)
+        self._idle.append((point, answers, call))
         return result
 
     def block_size(self, width: int, trial: Callable[[], float]) -> int:
@@ -77,10 +77,11 @@ class TreeEngine(Engine):
         return int(min(8192, max(1, _BLOCK_SECONDS / trial())))
 
     def search(self, space: Space, answers: Answers, threads: int) -> None:
-        search(self._layout, self._bounds, *self._work(space, answers))
+        search(*self._arguments(space, answers))
 
-    def _work(self, space: Space, answers: Answers) -> tuple[Space, Found, Walk, Candidates]:
+    def _arguments(self, space: Space, answers: Answers) -> tuple:
         width, dtype = answers.rows.shape[1], self._layout.frame.dtype
         slots = min(len(space.points), _SLOTS, 1 + 256 // (width + 1))
         walk = Walk.of(slots, self._depth, space, dtype)
-        return space, Found.of(answers, slots), walk, Candidates.of(slots, width, dtype)
+        found, candidates = Found.of(answers, slots), Candidates.of(slots, width, dtype)
+        return self._layout, self._bounds, space, found, walk, candidates
