@@ -136,7 +136,7 @@ def _same(one: Any, other: Any) -> bool:
 
 def _self_first(found: Nearest) -> Nearest:
     """Put row ``i`` at the head of query ``i``, where duplicates may have come before it."""
-    others = without_self(found)
+    others = without_self(found, np.arange(len(found.rows)))
     own = np.arange(len(found.rows))[:, None]
     return Nearest(
         np.hstack([np.zeros(own.shape), others.distances]), np.hstack([own, others.rows])

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32
 
-from vicinal._jit import uint64
+from vicinal._jit import int64, uint64
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import (
     convert,
@@ -105,7 +105,7 @@ class Check(NamedTuple):
             kept += uint64(
                 lane_sum(totals) <= space.norm.span((reach + self.facts[row, 1]) * rounding)
             )
-        return np.int64(kept)
+        return int64(kept)
 
 
 @kernel

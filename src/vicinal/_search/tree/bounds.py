@@ -1,4 +1,7 @@
-"""Boxes and balls: for a node's children, totals that no point inside them can undercut."""
+"""Boxes and balls: for a node's children, totals that no point inside them can undercut.
+
+Each kind works in a precision of its own. `key` gives a limit's leading bits in that precision.
+"""
 
 from typing import NamedTuple
 
@@ -6,7 +9,7 @@ import numpy as np
 
 from vicinal._jit import uint64
 from vicinal._jit.compiler import kernel
-from vicinal._jit.simd import like, load, splat
+from vicinal._jit.simd import leading_bits, like, load, splat
 from vicinal._metrics.norms import HUGE, TINY, Lanes, Norm
 from vicinal._search.partition.nodes import FLAT, Partition
 from vicinal._search.space import Space, rounding
@@ -25,7 +28,7 @@ class Boxes(NamedTuple):
 
     @classmethod
     def around(cls, boxes: np.ndarray, members: np.ndarray, frame: Frame) -> "Boxes":
-        edges = np.empty((len(members), boxes.shape[2], 2, WIDE), frame.dtype)
+        edges: np.ndarray = np.empty((len(members), boxes.shape[2], 2, WIDE), frame.dtype)
         _lay_boxes(boxes, members, frame, edges)
         return cls(edges)
 
@@ -36,6 +39,9 @@ class Boxes(NamedTuple):
             total = space.norm.fold(total, np.minimum(np.maximum(value, low), high) - value)
             at += 2 * WIDE
         return total
+
+    def key(self, total: float) -> int:
+        return leading_bits(like(self.edges, total))
 
 
 @kernel
@@ -80,6 +86,9 @@ class Balls(NamedTuple):
         # Totals up to TINY always pass, which leaves room to order the balls that hold the query.
         inside = np.minimum(np.maximum(total, 1e-50), 1e50) * (TINY * 1e-51)
         return np.maximum(space.norm.span(np.maximum(gap, 0.0)), inside)
+
+    def key(self, total: float) -> int:
+        return leading_bits(total)
 
 
 @kernel

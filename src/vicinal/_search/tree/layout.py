@@ -46,7 +46,7 @@ def lay_out(
     children = np.empty((len(members), 2, WIDE), np.int32)
     size, depth = _collapse(part.nodes, groups, counts, members, children)
 
-    values = np.empty(points.size + LANES, frame.dtype)
+    values: np.ndarray = np.empty(points.size + LANES, frame.dtype)
     values[points.size :] = 0
     blocks = pieces(n_nodes, 1 + n_nodes * (1 << 19) // points.size)
     run(lambda block: _pack(points, part.nodes[block], frame, values), blocks, threads)

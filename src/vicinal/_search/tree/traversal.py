@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal._jit import jittable, uint64
+from vicinal._jit import int64, jittable, uint64
 from vicinal._jit.compiler import kernel, subroutine
 from vicinal._jit.simd import (
     any_at_most,
@@ -72,6 +72,16 @@ class Walk(NamedTuple):
         store(self.keys[slot], depth * WIDE, where(keys == key, LAST, keys))
         lane = uint64(key & (WIDE - 1))
         return tree.children[node, 0, lane], tree.children[node, 1, lane]
+
+    def advance(self, tree: Layout, slot: int, depth: int, keys: Lanes, limit: int) -> tuple:
+        """The depth of the next child within `limit`, and the child; or depth -1 at the end."""
+        while not any_at_most(keys, np.int32(limit | (WIDE - 1))):
+            if depth == 0:
+                return -1, 0, 0
+            depth -= 1
+            keys = load(self.keys[slot], depth * WIDE, WIDE)
+        first, size = self.take(tree, slot, depth, keys)
+        return depth, int64(first), int64(size)
 
 
 @kernel
@@ -170,59 +180,45 @@ def _traverse(
     slack, spare = walk.slacks[slot], 2 * (walk.slacks[slot] + space.slack[query])
     depth, first, size = walk.stops[slot, 0], walk.stops[slot, 1], walk.stops[slot, 2]
     cap, reach = walk.caps[slot] + spare, space.reach(query, found.limits[slot])
-    wanted, count, effort, done, length = k if capped and k else LAST, 0, 0, False, np.inf
+    wanted, count, length = k if capped and k else LAST, 0, np.inf
     while True:
+        # Go on until the list is worth thinning. A lower limit is worth more the more leaves pass.
         limit = frame.limit(norm, lesser(cap, reach) + slack)
-        ceiling, worst = like(point, limit), leading_bits(like(bounds[0], limit)) | (WIDE - 1)
-        due = wanted if limit == np.inf else lesser(3 * k + 10, candidates.full)
-        while size >= 0:
+        due = 0 if limit == np.inf else 3 * k + 10
+        while size >= 0 and depth >= 0:
             if size:
-                totals = _leaf_totals(tree, space, point, first, size)
-                effort += 2
-                if k == 1 and capped and any_at_most(totals, ceiling):
-                    least = lane_min(where(np.int32(size) <= lane_numbers(LANES), np.inf, totals))
-                    cap = lesser(norm.finish(np.float64(least)) * _ROOM + spare, cap)
+                totals, due = _leaf_totals(tree, space, point, first, size), due - 2
+                if wanted == 1 and any_at_most(totals, like(point, limit)):
+                    cap = lesser(norm.finish(_least(totals, size)) * _ROOM + spare, cap)
                     limit = frame.limit(norm, lesser(cap, reach) + slack)
-                    ceiling = like(point, limit)
-                    worst = leading_bits(like(bounds[0], limit)) | (WIDE - 1)
-                chosen = bits(totals <= ceiling) & ~(-2 << (size - 1))
+                chosen = bits(totals <= like(point, limit)) & ~(-2 << (size - 1))
                 if chosen:
                     rows = load(tree.order, first, LANES)
                     count = candidates.add(slot, count, totals, rows, chosen)
-                if count > candidates.full or (count > wanted + (k == 1) and count + effort > due):
+                if count > candidates.full or count > greater(wanted + (k == 1), due):
                     break
             if size == 0 and first >= 0:
                 depth += 1
                 keys = _enter(tree, bounds, space, walk, slot, query, depth, first)
             else:
                 keys = load(walk.keys[slot], depth * WIDE, WIDE)
-            while not any_at_most(keys, np.int32(worst)):
-                if depth == 0:
-                    done = True
-                    break
-                depth -= 1
-                keys = load(walk.keys[slot], depth * WIDE, WIDE)
-            if done:
-                break
-            first, size = walk.take(tree, slot, depth, keys)
+            depth, first, size = walk.advance(tree, slot, depth, keys, bounds.key(limit))
 
-        if size < 0 and not done:
+        if size < 0:
             take_copies(tree.order[first : first - size], space, found, slot, query)
-            reach = space.reach(query, found.limits[slot])
-        else:
-            if count >= wanted and (k >= _GUESS_FROM or count > k + 1):
-                length = norm.finish(np.float64(candidates.kth(count, k))) * _ROOM
-                cap = lesser(length + spare, cap)
-                ceiling = like(point, frame.limit(norm, lesser(cap, reach) + slack))
-                count = candidates.thin(slot, count, ceiling, done)
-            if done:
-                walk.caps[slot], candidates.counts[slot] = cap, count
-                fetch(candidates.rows[slot, :count], space)
-                return length if k >= _GUESS_FROM else np.inf
-            if count > candidates.full or (count >= wanted and count > 2 * k + 8):
-                _hand_over(candidates.rows[slot, :count], space, found, slot, query)
-                count, reach = 0, space.reach(query, found.limits[slot])
-        first, size, effort = -1, 0, 0
+        elif count >= wanted and (k >= _GUESS_FROM or count > k + 1):
+            length = norm.finish(np.float64(candidates.kth(count, k))) * _ROOM
+            cap = lesser(length + spare, cap)
+            limit = frame.limit(norm, lesser(cap, reach) + slack)
+            count = candidates.thin(slot, count, like(point, limit), depth < 0)
+        if depth < 0:
+            walk.caps[slot], candidates.counts[slot] = cap, count
+            fetch(candidates.rows[slot, :count], space)
+            return length if k >= _GUESS_FROM else np.inf
+        if count > lesser(candidates.full, 2 * wanted + 8):  # as with many ties, or a radius
+            _hand_over(candidates.rows[slot, :count], space, found, slot, query)
+            count = 0
+        first, size, reach = -1, 0, space.reach(query, found.limits[slot])
 
 
 @subroutine
@@ -236,3 +232,8 @@ def _leaf_totals(tree: Layout, space: Space, point: np.ndarray, start: int, size
     for value in point:
         totals, at = space.norm.fold(totals, load(tree.values, at, LANES) - value), at + size
     return totals
+
+
+@jittable
+def _least(totals: Lanes, size: int) -> float:
+    return np.float64(lane_min(where(np.int32(size) <= lane_numbers(LANES), np.inf, totals)))
