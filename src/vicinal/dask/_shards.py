@@ -30,6 +30,7 @@ class Shard(NamedTuple):
 
     corpus: Delayed
     start: int
+    length: int
     targets: Delayed
 
 
@@ -66,7 +67,7 @@ def attach(corpora: Sequence[Partition], targets: da.Array) -> list[Shard]:
     parts = [rows for rows, _ in split(targets.rechunk({0: lengths}).persist())]
     lazy_corpora = [corpus for corpus, _ in corpora]
     computed(len, [*lazy_corpora, *parts])
-    return list(map(Shard, lazy_corpora, accumulate(lengths, initial=0), parts))
+    return list(map(Shard, lazy_corpora, accumulate(lengths, initial=0), lengths, parts))
 
 
 def search(
@@ -76,9 +77,9 @@ def search(
     found = tasks(
         "search",
         (
-            (partial(_search, shard.start, k, threads), shard.corpus, shard.targets, queries)
+            (partial(_search, start, min(k, length), threads), corpus, targets, queries)
             for queries in blocks
-            for shard in shards
+            for corpus, start, length, targets in shards
         ),
     )
     while len(found) > len(blocks):
@@ -108,7 +109,6 @@ def _gather(indexer: Indexer, *corpora: Corpus) -> Corpus:
 def _search(
     start: int, k: int, threads: int, corpus: Corpus, targets: np.ndarray, queries: Any
 ) -> Candidates:
-    k = min(k, len(corpus))
     distances, rows = corpus.nearest(queries, k, threads) if queries.shape[0] else unfilled(0, k)
     return Candidates(distances, rows + np.int64(start), targets[rows])
 
