@@ -14,10 +14,12 @@ from vicinal._jit.vector import (
     address,
     call,
     extreme,
+    intrinsic_suffix,
     primitive,
     shuffle,
 )
 
+_BIT = ir.IntType(1)
 _WORDS = ir.VectorType(I32, 8)  # one AVX2 register
 
 
@@ -49,7 +51,10 @@ def store_chosen(_: Any, array: Any, offset: Any, vector: Any, chosen: Any) -> A
 
     It may overwrite as many items as the vector has lanes.
     """
-    step = 256 // array.dtype.bitwidth
+    size, put = 256, _permute if "+avx2" in FEATURES else _overwrite
+    if "+avx512f" in FEATURES:
+        size, put = 512, _compress
+    step = size // array.dtype.bitwidth
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         at, value = args[1], args[2]
@@ -57,10 +62,18 @@ def store_chosen(_: Any, array: Any, offset: Any, vector: Any, chosen: Any) -> A
             part = shuffle(builder, value, value, range(first, first + step))
             mask = builder.and_(builder.lshr(args[3], I64(first)), I64((1 << step) - 1))
             place = address(context, builder, array, args[0], at, part.type)
-            (_permute if "+avx2" in FEATURES else _overwrite)(context, builder, part, mask, place)
+            put(context, builder, part, mask, place)
             at = builder.add(at, builder.ctpop(mask))
 
     return types.void(array, types.intp, vector, types.int64), emit
+
+
+def _compress(context: Any, builder: Any, part: Any, mask: Any, place: Any) -> None:
+    """In a register, because the form that writes to memory is very slow on some CPUs."""
+    lanes = part.type.count
+    chosen = builder.bitcast(builder.trunc(mask, ir.IntType(lanes)), ir.VectorType(_BIT, lanes))
+    name = f"llvm.x86.avx512.mask.compress.{intrinsic_suffix(part.type)}"
+    builder.store(call(builder, name, part.type, part, part, chosen), place, align=1)
 
 
 def _permute(context: Any, builder: Any, part: Any, mask: Any, place: Any) -> None:

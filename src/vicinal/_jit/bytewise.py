@@ -5,20 +5,33 @@ register holds the same axes of several rows and no sum ever crosses lanes:
 
     | row 0: axes 0-3 | row 1: axes 0-3 | ... | row 0: axes 4-7 | row 1: axes 4-7 | ...
 
-Each call takes QUERIES queries through some tiles, with all running sums in registers.
+Each call takes QUERIES queries through one tile, with all running sums in registers.
 """
 
 from collections.abc import Callable
+from itertools import product
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from vicinal._jit.vector import FEATURES, I32, I64, address, call, primitive, shuffle, spread
+from vicinal._jit.vector import (
+    FEATURES,
+    I32,
+    I64,
+    Vector,
+    address,
+    call,
+    extreme,
+    join,
+    primitive,
+    shuffle,
+    spread,
+)
 
 QUERIES = 4
-CHUNK = 128  # axes between two widenings of the running sums
+MOST_AXES = 65_536  # twice as many could overflow a 32-bit sum
 
 _I8, _I16 = ir.IntType(8), ir.IntType(16)
 
@@ -96,7 +109,7 @@ if "+avx512bw" in FEATURES:
 elif "+avx2" in FEATURES:
     _GAPS = _Method(I64, 4, 2, _gaps_x86)
 else:
-    _GAPS = _Method(I64, 2, 2, _gaps_x86 if "+sse2" in FEATURES else _gaps_portable)
+    _GAPS = _Method(I64, 2, 4, _gaps_x86 if "+sse2" in FEATURES else _gaps_portable)
 
 DOT_TILE, GAP_TILE = _DOT.lanes * _DOT.registers, _GAPS.lanes * _GAPS.registers
 
@@ -106,76 +119,82 @@ DOT_TILE, GAP_TILE = _DOT.lanes * _DOT.registers, _GAPS.lanes * _GAPS.registers
 # also stay below 128, or a single pair of products would saturate.
 SHORT_SUMS = _DOT.add is _dot_avx2
 QUERY_ZERO = 64 if SHORT_SUMS else 128
+CHUNK = 128 if SHORT_SUMS else MOST_AXES  # axes between two widenings of the running sums
 
 
 def _tile_sums(method: _Method, seeded: bool) -> Any:
-    """Make `f(codes, offset, tiles, words, queries, first, sums)`.
+    """Make `f(codes, offset, words, queries, first)`, which gives a vector for each of QUERIES.
 
-    It sums `tiles` tiles from byte `offset` of `codes`, over `words` words a row, against rows
-    `first`... of `queries`, into the rows of the int32 array `sums`. If `seeded`, each chunk of a
-    row begins with one more word, from which its sums start.
+    It sums the tile at byte `offset` of `codes`, over `words` words a row, against rows `first`...
+    of `queries`. If `seeded`, each chunk of a row begins with one more word, from which its sums
+    start.
     """
     size = method.word.width // 8
     register = ir.VectorType(method.word, method.lanes)
     output = ir.VectorType(I32, method.lanes)
     stride = size * method.lanes * method.registers
-    step = CHUNK // size if seeded else 1 << 40
+    result = types.UniTuple(Vector(types.int32, method.lanes * method.registers), QUERIES)
 
-    def emit(context: Any, b: Any, signature: Any, args: Any) -> None:
-        def place(array: int, offset: Any, target: Any) -> Any:
-            return address(context, b, signature.args[array], args[array], offset, target)
-
-        def row_start(array: int, row: Any) -> Any:
-            fields = context.make_array(signature.args[array])(context, b, args[array])
-            return b.mul(row, b.extract_value(fields.shape, 1))
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        def read(array: int, offset: Any, kind: Any) -> Any:
+            place = address(context, b, signature.args[array], args[array], offset, kind)
+            return b.load(place, align=1)
 
         def next_codes() -> list:
             at = b.load(cursor)
             b.store(b.add(at, I64(stride)), cursor)
             starts = range(0, stride, size * method.lanes)
-            return [b.load(place(0, b.add(at, I64(i)), register), align=1) for i in starts]
+            return [read(0, b.add(at, I64(start)), register) for start in starts]
 
-        def chunk(tile: Any, begin: Any, first: bool) -> None:
+        def add_word(word: Any, totals: list) -> list:
+            codes, at = next_codes(), b.mul(word, I64(size))
+            words = (read(3, b.add(start, at), method.word) for start in query_starts)
+            pairs = product([spread(b, word, method.lanes) for word in words], codes)
+            return [method.add(b, total, *pair) for total, pair in zip(totals, pairs, strict=True)]
+
+        def chunk(begin: Any, end: Any) -> list:
             seeds = next_codes() if seeded else [register(None)] * method.registers
-            for row in totals:
-                for total, seed in zip(row, seeds, strict=True):
-                    b.store(seed, total)
-            end = b.add(begin, I64(step))
-            end = b.select(b.icmp_signed("<", end, args[3]), end, args[3])
-            with cgutils.for_range(b, end, begin) as word:
-                codes = next_codes()
-                for row, start in zip(totals, query_starts, strict=True):
-                    at = b.add(start, b.mul(word.index, I64(size)))
-                    query = spread(b, b.load(place(4, at, method.word), align=1), method.lanes)
-                    for total, code in zip(row, codes, strict=True):
-                        b.store(method.add(b, b.load(total), query, code), total)
-            for q, row in enumerate(totals):
-                start = b.add(row_start(6, I64(q)), b.mul(tile, I64(stride // size)))
-                for r, total in enumerate(row):
-                    value = b.trunc(method.widen(b, b.load(total)), output)
-                    target = place(6, b.add(start, I64(r * method.lanes)), output)
-                    b.store(value if first else b.add(value, b.load(target, align=1)), target, 1)
+            totals = _fold(b, begin, end, 1, seeds * QUERIES, add_word)
+            return [b.trunc(method.widen(b, total), output) for total in totals]
+
+        def add_chunk(begin: Any, totals: list) -> list:
+            end = extreme("<")(b, types.intp, b.add(begin, I64(CHUNK // size)), args[2])
+            return list(map(b.add, totals, chunk(begin, end)))
 
         cursor = cgutils.alloca_once_value(b, args[1])
-        totals = [
-            [cgutils.alloca_once(b, register) for _ in range(method.registers)]
-            for _ in range(QUERIES)
-        ]
-        query_starts = [row_start(4, b.add(args[5], I64(q))) for q in range(QUERIES)]
-        with cgutils.for_range(b, args[2]) as tile:
-            chunk(tile.index, I64(0), first=True)
-            if seeded:
-                with cgutils.for_range_slice(b, I64(step), args[3], I64(step)) as (begin, _):
-                    chunk(tile.index, begin, first=False)
+        width = b.extract_value(context.make_array(signature.args[3])(context, b, args[3]).shape, 1)
+        query_starts = [b.mul(b.add(args[4], I64(q)), width) for q in range(QUERIES)]
+        if seeded and SHORT_SUMS:
+            zeros = [output(None)] * (QUERIES * method.registers)
+            totals = _fold(b, I64(0), args[2], CHUNK // size, zeros, add_chunk)
+        else:
+            totals = chunk(I64(0), args[2])
+        each = range(0, len(totals), method.registers)
+        return context.make_tuple(
+            b, result, [join(b, totals[i : i + method.registers]) for i in each]
+        )
 
     @primitive
-    def tile_sums(
-        _: Any, codes: Any, offset: Any, tiles: Any, words: Any, queries: Any, first: Any, sums: Any
-    ) -> Any:
-        whole = types.intp
-        return types.void(codes, whole, whole, whole, queries, whole, sums), emit
+    def tile_sums(_: Any, codes: Any, offset: Any, words: Any, queries: Any, first: Any) -> Any:
+        return result(codes, types.intp, types.intp, queries, types.intp), emit
 
     return tile_sums
+
+
+def _fold(builder: Any, begin: Any, end: Any, step: int, values: list, body: Callable) -> list:
+    """`values = body(i, values)` for each i in a range that is not empty."""
+    before, loop = builder.block, builder.append_basic_block()
+    builder.branch(loop)
+    builder.position_at_end(loop)
+    phis = [builder.phi(value.type) for value in (begin, *values)]
+    following = [builder.add(phis[0], I64(step)), *body(phis[0], phis[1:])]
+    for phi, first, later in zip(phis, (begin, *values), following, strict=True):
+        phi.add_incoming(first, before)
+        phi.add_incoming(later, builder.block)
+    after = builder.append_basic_block()
+    builder.cbranch(builder.icmp_signed("<", following[0], end), loop, after)
+    builder.position_at_end(after)
+    return following[1:]
 
 
 dot_products = _tile_sums(_DOT, seeded=True)  # signed rows by unsigned queries, 4 axes a word

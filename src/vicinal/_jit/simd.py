@@ -216,6 +216,21 @@ def bits(_: Any, mask: Any) -> Any:
 
 
 @primitive
+def store_bits(_: Any, array: Any, offset: Any, mask: Any) -> Any:
+    """Store a comparison's lanes as bits, from bit `offset` on. Both come in whole bytes."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        step = min(mask.lanes, 16)  # joining masks first would take longer than storing each
+        for first in range(0, mask.lanes, step):
+            part = shuffle(builder, args[2], args[2], range(first, first + step))
+            at = builder.add(builder.lshr(args[1], I64(3)), I64(first // 8))
+            place = address(context, builder, array, args[0], at, ir.IntType(step))
+            builder.store(builder.bitcast(part, ir.IntType(step)), place, align=1)
+
+    return types.void(array, types.intp, mask), emit
+
+
+@primitive
 def lowest_bit(_: Any, mask: Any) -> Any:
     return types.uint64(types.int64), lambda c, b, s, a: b.cttz(a[0], cgutils.true_bit)
 

@@ -27,7 +27,7 @@ _SAMPLE, _MOST_AXES = 2048, 128
 # The share of a neighbour's total that the axes kept should hold: at best, and at least. Less will
 # do where drafts, and not true distances, judge the extra rows.
 _AMPLE = 0.95
-_ENOUGH, _ENOUGH_POOLED = {False: 0.68, True: 0.5}, {False: 0.76, True: 0.66}
+_ENOUGH, _ENOUGH_POOLED = {False: 0.68, True: 0.4}, {False: 0.76, True: 0.66}
 
 
 def _chart(

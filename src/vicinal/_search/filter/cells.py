@@ -1,16 +1,14 @@
 """The cells of the filter, and the working space that every sieve shares.
 
-A sieve is a NamedTuple with three methods for a search, called in this order:
+A sieve is a NamedTuple with two methods for a search:
 
 - `aim(cell, point, lane, work)` prepares one query for a cell, and returns a lower bound on the
   total between the query and any of its rows.
-- `compare(cell, first, size, lane, work)` takes the QUERIES lanes from `lane` through a strip of
-  the cell's rows.
-- `scores(start, first, count, aim, work)` then gives LANES scores for one of those
-  queries, for the rows from `first` in the strip, of which `count` are left. The strip begins at
-  `start` in the partition's order. For each row,
+- `scores(cell, start, first, lane, work)` then gives a vector for each of the QUERIES lanes from
+  `lane`: the scores of one tile of rows, from row `first` of the cell, which begins at `start` in
+  the partition's order. For each row,
 
-      (score + aim.offset) * aim.unit <= the total of the norm.
+      (score + work.offsets[lane]) * work.units[lane] <= the total of the norm.
 """
 
 from collections.abc import Callable
@@ -37,44 +35,55 @@ from vicinal._search.memory import aligned_zeros
 from vicinal._search.partition.nodes import AXIS, FLAT, START, STOP, Partition
 from vicinal._search.threads import pieces, run
 
-LANES = 32  # scores are made and screened this many at a time
+LANES = 32  # scores are screened this many at a time
 STRIP = 512
-MOST_AXES = 65_536  # for codes: twice as many could overflow a 32-bit sum
-OFFSET, UNIT, FIRST, SECOND = range(4)  # the last two are for each sieve's own use
+PADDING = 64  # rows: no tile has more
+IDLE = 2**32 - 1  # in place of a query
 
 _SAMPLE = 32
 
 
 class Work(NamedTuple):
-    codes: np.ndarray  # (lanes, padded axes): the queries as encoded for the current cell
-    aims: np.ndarray  # (lanes, 4)
+    """Each query with business in the current cell has a lane."""
+
+    points: np.ndarray  # (queries, axes)
+    queries: np.ndarray  # (lanes,)
+    codes: np.ndarray  # (lanes, padded axes): the queries as encoded for the cell
+    terms: np.ndarray  # (lanes, 2): for each sieve's own use
+    offsets: np.ndarray  # (lanes,)
+    units: np.ndarray  # (lanes,)
+    ceilings: np.ndarray  # (lanes,): the highest scores within the queries' limits
     gaps: np.ndarray  # (padded axes,): a point less a cell's origin; the padding stays zero
-    sums: np.ndarray  # (QUERIES, STRIP)
-    scores: np.ndarray  # (STRIP + LANES,)
-    passed: np.ndarray  # the same: the scores within a limit
+    scores: np.ndarray  # (QUERIES, STRIP + LANES)
+    hits: np.ndarray  # (QUERIES, STRIP // 8): a bit for each score within its ceiling
+    hit_runs: np.ndarray  # the same, LANES bits to an item
+    passed: np.ndarray  # (STRIP + LANES,): the scores within a limit
 
     @classmethod
-    def of(cls, lanes: int, axes: int) -> "Work":
-        padded = -(-axes // 8) * 8
+    def of(cls, points: np.ndarray) -> "Work":
+        lanes, padded = len(points) + QUERIES, -(-points.shape[1] // 8) * 8
+        hits = np.zeros((QUERIES, STRIP // 8), np.uint8)
         return cls(
-            aligned_zeros((lanes + QUERIES) * padded, np.uint8).reshape(-1, padded),
-            np.zeros((lanes, 4)),
+            points,
+            np.zeros(lanes, np.uint32),
+            aligned_zeros(lanes * padded, np.uint8).reshape(lanes, padded),
+            np.zeros((lanes, 2), np.float32),
+            np.empty(lanes),
+            np.empty(lanes),
+            np.zeros(lanes, np.float32),
             aligned_zeros(padded, np.float32),
-            aligned_zeros(QUERIES * STRIP, np.int32).reshape(QUERIES, STRIP),
-            aligned_zeros(STRIP + LANES, np.float32),
+            aligned_zeros(QUERIES * (STRIP + LANES), np.float32).reshape(QUERIES, -1),
+            hits,
+            hits.view(np.uint32),
             aligned_zeros(STRIP + LANES, np.float32),
         )
 
-
-class Aim(NamedTuple):
-    """One lane of `Work`, read out so that it stays in registers."""
-
-    point: np.ndarray
-    sums: np.ndarray
-    offset: float
-    unit: float
-    first: np.float32
-    second: np.int32
+    def set_ceiling(self, lane: int, limit: float) -> np.float32:
+        """Note and return the highest score within a limit, rounded up."""
+        offset = self.offsets[lane]
+        highest = limit / self.units[lane] * (1 + 1e-6) - offset + 1e-6 * abs(offset)
+        self.ceilings[lane] = ceiling = np.float32(lesser(highest, 3e38))
+        return ceiling
 
 
 class Cells(NamedTuple):
@@ -111,7 +120,7 @@ def encode_cells(
     def task(block: slice) -> None:
         steps = np.arange(_SAMPLE) * cells.sizes[block, None] // _SAMPLE
         fit(block, cells.points[cells.order[cells.starts[block, None] + steps]])
-        work = Work.of(1, cells.points.shape[1])
+        work = Work.of(np.empty((1, cells.points.shape[1])))
         words = sieve.codes.view(word), work.codes.view(word)[0]
         _encode(sieve, cells, block.start, block.stop, work, words)
 

@@ -36,12 +36,7 @@ from vicinal._jit.simd import (
 )
 from vicinal._metrics.norms import Lanes
 from vicinal._search.filter.cells import (
-    FIRST,
-    LANES,
-    OFFSET,
-    SECOND,
-    UNIT,
-    Aim,
+    PADDING,
     Cells,
     Work,
     cell_offsets,
@@ -73,7 +68,7 @@ class DotSieve(NamedTuple):
         offsets = cell_offsets(cells, DOT_TILE, row_bytes)
         facts = np.zeros((count, 4))
         facts[:, _WIDTH] = np.maximum((cells.boxes[:, 1] - cells.boxes[:, 0]).max(axis=1), 1e-100)
-        scales, squares = np.zeros((2, len(cells.points) + LANES), float32)
+        scales, squares = np.zeros((2, len(cells.points) + PADDING), float32)
         codes, centres = aligned_zeros(offsets[-1], np.uint8), np.empty((count, axes))
         shrink = 1 - (axes / 8 + 64) * 2.0**-22
         sieve = cls(codes, offsets, centres, facts, scales, squares, words, row_bytes, shrink)
@@ -148,23 +143,29 @@ class DotSieve(NamedTuple):
     def aim(self, cell: int, point: np.ndarray, lane: int, work: Work) -> float:
         scale, square, rounding = self.quantise(cell, point, QUERY_ZERO - 1, QUERY_ZERO, lane, work)
         width, worst_rounding, longest, radius = self.facts[cell]
-        length, aims = np.sqrt(square), work.aims[lane]
-        aims[FIRST] = per_factor = float32(0.5) / scale
-        aims[OFFSET], aims[UNIT] = square * self.shrink * per_factor, width * width / per_factor
-        aims[SECOND] = (length / scale * worst_rounding + rounding * longest) * 1.01 + 2
+        length, per_factor = np.sqrt(square), float32(0.5) / scale
+        margin = (length / scale * worst_rounding + rounding * longest) * 1.01 + 2
+        work.terms[lane, 0], work.terms[lane, 1] = per_factor, margin
+        work.offsets[lane] = square * self.shrink * per_factor
+        work.units[lane] = width * width / per_factor
         return (greater(length * self.shrink - radius, 0.0) * width) ** 2
 
-    def compare(self, cell: int, first: int, size: int, lane: int, work: Work) -> None:
-        offset, tiles = (
-            self.offsets[cell] + first * self.row_bytes,
-            (size + DOT_TILE - 1) // DOT_TILE,
+    def scores(self, cell: int, start: int, first: int, lane: int, work: Work) -> tuple:
+        offset, terms = self.offsets[cell] + first * self.row_bytes, work.terms[lane:]
+        a, b, c, d = dot_products(self.codes, offset, self.words, work.codes, lane)
+        scales = load(self.scales, start + first, DOT_TILE)
+        squares = load(self.squares, start + first, DOT_TILE)
+        return (
+            _scores(a, scales, squares, terms[0]),
+            _scores(b, scales, squares, terms[1]),
+            _scores(c, scales, squares, terms[2]),
+            _scores(d, scales, squares, terms[3]),
         )
-        dot_products(self.codes, offset, tiles, self.words, work.codes, lane, work.sums)
 
-    def scores(self, start: int, first: int, count: int, aim: Aim, work: Work) -> Lanes:
-        dots = convert(load(aim.sums, first, LANES) + aim.second, float32)
-        products = dots * load(self.scales, start + first, LANES)
-        return multiply_add(load(self.squares, start + first, LANES), aim.first, products)
+
+@jittable
+def _scores(dots: Lanes, scales: Lanes, squares: Lanes, terms: np.ndarray) -> Lanes:
+    return multiply_add(squares, terms[0], (convert(dots, float32) + terms[1]) * scales)
 
 
 def _centres(sample: np.ndarray, boxes: np.ndarray, widths: np.ndarray) -> np.ndarray:

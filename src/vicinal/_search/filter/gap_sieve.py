@@ -18,13 +18,8 @@ from numpy import float32
 from vicinal._jit import uint64
 from vicinal._jit.bytewise import GAP_TILE, absolute_gaps
 from vicinal._jit.simd import convert, lane_sum, load, splat, store
-from vicinal._metrics.norms import Lanes
 from vicinal._search.filter.cells import (
-    FIRST,
-    LANES,
-    OFFSET,
-    UNIT,
-    Aim,
+    PADDING,
     Cells,
     Work,
     cell_offsets,
@@ -51,7 +46,7 @@ class GapSieve(NamedTuple):
         count, axes = len(cells.starts), cells.points.shape[1]
         words = -(-axes // 8)
         offsets = cell_offsets(cells, GAP_TILE, 8 * words)
-        losses, excesses = np.zeros((2, len(cells.points) + LANES), float32)
+        losses, excesses = np.zeros((2, len(cells.points) + PADDING), float32)
         codes = aligned_zeros(offsets[-1], np.uint8)
         origins, steps = np.empty((count, axes)), np.empty(count)
         sieve = cls(codes, offsets, origins, steps, losses, excesses, words)
@@ -92,18 +87,20 @@ class GapSieve(NamedTuple):
 
     def aim(self, cell: int, point: np.ndarray, lane: int, work: Work) -> float:
         loss, excess = self.quantise(cell, point, lane, work)
-        aims = work.aims[lane]
-        aims[OFFSET], aims[UNIT], aims[FIRST] = -loss, self.steps[cell], excess
+        work.offsets[lane], work.units[lane], work.terms[lane, 0] = -loss, self.steps[cell], excess
         return 0.0
 
-    def compare(self, cell: int, first: int, size: int, lane: int, work: Work) -> None:
-        offset, tiles = self.offsets[cell] + first * 8 * self.words, -(-size // GAP_TILE)
-        absolute_gaps(self.codes, offset, tiles, self.words, work.codes, lane, work.sums)
-
-    def scores(self, start: int, first: int, count: int, aim: Aim, work: Work) -> Lanes:
-        beyond = abs(load(self.excesses, start + first, LANES) - aim.first)
-        inside = convert(load(aim.sums, first, LANES), float32)
-        return inside - load(self.losses, start + first, LANES) + beyond
+    def scores(self, cell: int, start: int, first: int, lane: int, work: Work) -> tuple:
+        offset, terms = self.offsets[cell] + first * 8 * self.words, work.terms[lane:]
+        a, b, c, d = absolute_gaps(self.codes, offset, self.words, work.codes, lane)
+        losses = load(self.losses, start + first, GAP_TILE)
+        excesses = load(self.excesses, start + first, GAP_TILE)
+        return (
+            convert(a, float32) - losses + abs(excesses - terms[0, 0]),
+            convert(b, float32) - losses + abs(excesses - terms[1, 0]),
+            convert(c, float32) - losses + abs(excesses - terms[2, 0]),
+            convert(d, float32) - losses + abs(excesses - terms[3, 0]),
+        )
 
 
 def _grids(sample: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

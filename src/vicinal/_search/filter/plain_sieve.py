@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal._jit import uint64
+from vicinal._jit import jittable, uint64
+from vicinal._jit.bytewise import QUERIES
 from vicinal._jit.simd import convert, lesser, load, splat
-from vicinal._metrics.norms import Lanes, Norm
-from vicinal._search.filter.cells import LANES, OFFSET, UNIT, Aim, Cells, Work, across_lanes
+from vicinal._metrics.norms import Norm
+from vicinal._search.filter.cells import IDLE, Cells, Work, across_lanes
+
+_TILE = 16
 
 
 class PlainSieve(NamedTuple):
@@ -23,22 +26,32 @@ class PlainSieve(NamedTuple):
         return cls(norm, cells.points, cells.order, np.clip(units, 1e-200, 1e200))
 
     def aim(self, cell: int, point: np.ndarray, lane: int, work: Work) -> float:
-        work.aims[lane, OFFSET], work.aims[lane, UNIT] = -1e-37, self.units[cell]
+        work.offsets[lane], work.units[lane] = -1e-37, self.units[cell]
         return 0.0
 
-    def compare(self, cell: int, first: int, size: int, lane: int, work: Work) -> None:
-        """There are no codes to compare."""
+    def scores(self, cell: int, start: int, first: int, lane: int, work: Work) -> tuple:
+        scale = (1 - 1e-6) / self.units[cell]
+        for i in range(_TILE):
+            row = self.points[self.order[uint64(start + first + i)]]
+            for other in range(QUERIES):
+                query = work.queries[uint64(lane + other)]
+                if query != IDLE:
+                    total = _total(self.norm, row, work.points[query])
+                    work.passed[other * _TILE + i] = lesser(lesser(total, 1e300) * scale, 1e37)
+        return (
+            load(work.passed, 0, _TILE),
+            load(work.passed, _TILE, _TILE),
+            load(work.passed, 2 * _TILE, _TILE),
+            load(work.passed, 3 * _TILE, _TILE),
+        )
 
-    def scores(self, start: int, first: int, count: int, aim: Aim, work: Work) -> Lanes:
-        norm, point = self.norm, aim.point
-        whole, scale = len(point) & -8, (1 - 1e-6) / aim.unit
-        for i in range(uint64(lesser(count, LANES))):
-            row, totals = self.points[self.order[uint64(start + first) + i]], splat(0.0, 8)
-            for axis in range(0, whole, 8):
-                gaps = convert(load(row, axis, 8), np.float64) - load(point, axis, 8)
-                totals = norm.fold(totals, gaps)
-            total = across_lanes(norm, totals)
-            for last in range(uint64(whole), uint64(len(point))):
-                total = norm.fold(total, row[last] - point[last])
-            work.scores[uint64(first) + i] = lesser(lesser(total, 1e300) * scale, 1e37)
-        return load(work.scores, first, LANES)
+
+@jittable
+def _total(norm: Norm, row: np.ndarray, point: np.ndarray) -> float:
+    totals, whole = splat(0.0, 8), len(point) & -8
+    for axis in range(0, whole, 8):
+        totals = norm.fold(totals, convert(load(row, axis, 8), np.float64) - load(point, axis, 8))
+    total = across_lanes(norm, totals)
+    for last in range(uint64(whole), uint64(len(point))):
+        total = norm.fold(total, row[last] - point[last])
+    return total

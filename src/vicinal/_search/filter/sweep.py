@@ -7,28 +7,29 @@ import numpy as np
 
 from vicinal._jit import int64, jittable, uint32, uint64
 from vicinal._jit.arranging import store_chosen
-from vicinal._jit.bytewise import QUERIES
+from vicinal._jit.bytewise import MOST_AXES, QUERIES
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import (
-    any_at_most,
     bits,
     convert,
     count_bits,
+    lane_count,
     lesser,
     load,
     lowest_bit,
     splat,
     store,
+    store_bits,
     where,
 )
-from vicinal._metrics.norms import Euclidean, Manhattan, Norm
+from vicinal._metrics.norms import Euclidean, Lanes, Manhattan, Norm
 from vicinal._search import results
 from vicinal._search.engine import Engine
 from vicinal._search.filter.cells import (
+    IDLE,
     LANES,
-    MOST_AXES,
+    PADDING,
     STRIP,
-    Aim,
     Cells,
     Work,
     box_total,
@@ -48,6 +49,7 @@ from vicinal._search.space import Space
 from vicinal._search.threads import pieces, run
 
 _ROUNDS = 3  # a query's own cell, then the cells around it, then the rest
+_RUNS = STRIP // LANES
 _AROUND = 12  # cells
 _SHARED_FROM = 1 << 22  # values in the index, above which one query is worth several threads
 
@@ -101,7 +103,7 @@ class FilterEngine(Engine):
         row_bytes = self._axes * (points.itemsize if isinstance(self._sieve, PlainSieve) else 1)
         strip = int(np.clip((1 << 17) // row_bytes // 64 * 64, 64, STRIP))
         numbers = np.searchsorted(cells.starts, part.nodes[:, START])
-        part = part._replace(order=np.pad(part.order, (0, LANES)))
+        part = part._replace(order=np.pad(part.order, (0, PADDING)))
         self._grid = Grid(part, boxes, numbers, _AROUND * cell_size, strip)
         self._depth = part.depth() + 2
 
@@ -135,7 +137,7 @@ class FilterEngine(Engine):
             np.empty(depth, np.int64),
         )
         check = self._drafts.check(space.queries) if self._drafts else NoCheck()
-        scratch = Found.of(answers, m), Shortlist.of(m, answers.k, check), Work.of(m, self._axes)
+        scratch = Found.of(answers, m), Shortlist.of(m, answers.k, check), Work.of(space.points)
         _sweep(self._grid, self._sieve, space, route, *scratch)
 
 
@@ -229,38 +231,56 @@ def _search_cell(
     queries: np.ndarray,
 ) -> None:
     start, stop, kind, _ = grid.part.nodes[node]
-    cell, rows, lanes = grid.cells[node], grid.part.order[start:stop], 0
+    cell, rows, lanes = grid.cells[node], grid.part.order[start:stop], uint64(0)
     for query in queries:
         if kind == FLAT:
             take_copies(rows, space, found, query, query)
             shortlist.limits[query] = space.limit(query, found.limits[query])
         else:
-            queries[lanes] = query
-            lanes += sieve.aim(cell, space.points[query], lanes, work) <= shortlist.limits[query]
+            work.queries[lanes], limit = query, shortlist.limits[query]
+            if sieve.aim(cell, space.points[query], lanes, work) <= limit:
+                work.set_ceiling(lanes, limit)
+                lanes += uint64(1)
+    store(work.queries, lanes, splat(uint32(IDLE), QUERIES))
     for first in range(0, len(rows) if lanes else 0, grid.strip):
-        strip = rows[first : first + grid.strip]
+        size = lesser(grid.strip, len(rows) - first)
         for lane in range(lanes):
-            if lane & (QUERIES - 1) == 0:
-                sieve.compare(cell, first, len(strip), lane, work)
-            query, (offset, unit, one, two) = queries[lane], work.aims[lane]
-            sums = work.sums[lane & (QUERIES - 1)]
-            aim = Aim(space.points[query], sums, offset, unit, np.float32(one), np.int32(two))
-            ceiling, runs = _ceiling(shortlist.limits[query], aim), 0
-            for i in range((len(strip) + LANES - 1) // LANES):
-                at = i * LANES
-                scores = sieve.scores(start + first, at, len(strip) - at, aim, work)
-                store(work.scores, at, scores)
-                runs |= any_at_most(scores, ceiling) << i
+            if lane & uint64(QUERIES - 1) == 0:
+                _score_strip(sieve, cell, start, first, size, lane, work)
+            hits = load(work.hit_runs[lane & uint64(QUERIES - 1)], 0, _RUNS)
+            runs = bits(hits > 0) & ((1 << ((size + LANES - 1) // LANES)) - 1)
             if runs:
-                rows_on = grid.part.order[start + first :]
-                _screen(space, found, shortlist, work, runs, aim, query, rows_on, len(strip))
+                _screen(
+                    space,
+                    found,
+                    shortlist,
+                    work,
+                    runs,
+                    lane,
+                    grid.part.order[start + first :],
+                    size,
+                )
 
 
 @jittable
-def _ceiling(limit: float, aim: Aim) -> np.float32:
-    """The highest score within a limit, rounded up."""
-    highest = limit / aim.unit * (1 + 1e-6) - aim.offset + 1e-6 * abs(aim.offset)
-    return np.float32(lesser(highest, 3e38))
+def _score_strip(
+    sieve: Any, cell: int, start: int, first: int, size: int, lane: int, work: Work
+) -> None:
+    """Take QUERIES lanes through a strip. No sum leaves the registers, and nothing branches."""
+    at, ceilings = 0, work.ceilings[lane:]
+    while at < size:
+        a, b, c, d = sieve.scores(cell, start, first + at, lane, work)
+        _note(work, 0, at, a, ceilings[0])
+        _note(work, 1, at, b, ceilings[1])
+        _note(work, 2, at, c, ceilings[2])
+        _note(work, 3, at, d, ceilings[3])
+        at += lane_count(a)
+
+
+@jittable
+def _note(work: Work, place: int, at: int, scores: Lanes, ceiling: np.float32) -> None:
+    store(work.scores, place * (STRIP + LANES) + at, scores)
+    store_bits(work.hits, place * STRIP + at, scores <= ceiling)
 
 
 @jittable
@@ -270,21 +290,21 @@ def _screen(
     shortlist: Shortlist,
     work: Work,
     runs: int,
-    aim: Aim,
-    query: int,
+    lane: int,
     rows: np.ndarray,
     count: int,
 ) -> None:
-    """Shortlist the rows within the query's limit, from the runs of a strip that have any."""
-    scores, k = work.scores, found.answers.k
+    """Shortlist the rows within a lane's ceiling, from the runs of a strip that have any."""
+    query, scores, k = work.queries[lane], work.scores[lane & uint64(QUERIES - 1)], found.answers.k
     bounds, listed = shortlist.bounds[query], shortlist.rows[query]
+    ceiling, offset, unit = work.ceilings[lane], work.offsets[lane], work.units[lane]
     store(scores, count, splat(np.float32(np.inf), LANES))
     # Until there is a limit, every row would pass. So the k best go first, and set one.
     opening = shortlist.limits[query] == np.inf and 0 < 2 * k < count
+    if opening:
+        ceiling = _about_kth_score(scores, count, k, work.passed)
     while True:
-        ceiling, size = _ceiling(shortlist.limits[query], aim), shortlist.sizes[query]
-        if opening:
-            ceiling = _about_kth_score(scores, count, k, work.passed)
+        size = shortlist.sizes[query]
         left, passed = runs, 0
         while left:
             at, left = int64(lowest_bit(left)) * LANES, left & (left - 1)
@@ -296,11 +316,12 @@ def _screen(
             if opening:
                 store(scores, at, where(some <= ceiling, np.inf, some))
         for at in range(0, passed, 8):
-            some_bounds = (convert(load(work.passed, at, 8), np.float64) + aim.offset) * aim.unit
+            some_bounds = (convert(load(work.passed, at, 8), np.float64) + offset) * unit
             store(bounds, size + at, some_bounds)
         shortlist.sizes[query] = size = size + passed
         if opening or size >= shortlist.full:
             settle(shortlist, space, found, query, shortlist.full // 2)
+            ceiling = work.set_ceiling(lane, shortlist.limits[query])
         if not opening:
             return
         opening = False
