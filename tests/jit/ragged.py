@@ -1,5 +1,7 @@
 """Search at every ragged size, and fail on a wrong answer. `test_targets` runs this per CPU."""
 
+import sys
+
 import numpy as np
 import reference
 from numpy.testing import assert_array_equal
@@ -15,14 +17,13 @@ def read_eight(values, offset):
     return lane_sum(load(values, offset, 8))
 
 
-def main():
+def main(engines):
     assert read_eight(np.ones(9), 1) == 8
     np.testing.assert_raises(IndexError, read_eight, np.ones(9), 2)
 
     planner.PATIENCE = 0
     sizes = [(n, 1 + n % 19) for n in range(1, 131)]
     sizes += [(70, d) for d in (*range(120, 137), 300)] + [(2500, 7), (20_000, 3), (2100, 257)]
-    engines = [("euclidean", "kd_tree"), ("euclidean", "brute"), ("manhattan", "brute")]
     for seed, (n_rows, n_columns) in enumerate(sizes):
         data = awkward(SHAPES[seed % len(SHAPES)], n_rows + 9, n_columns, seed)
         rows, queries = data[:n_rows], data[-1 - seed % 11 :]
@@ -38,4 +39,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main([engine.split("/") for engine in sys.argv[1:]])

@@ -18,6 +18,9 @@ TARGETS = {
     "avx512-vnni": AVX2 | {"+avx512f", "+avx512bw", "+avx512vl", "+avx512dq", "+avx512vnni"},
 }
 
+WRITTEN_PER_TARGET = ["euclidean/kd_tree", "euclidean/brute", "manhattan/brute"]
+PORTABLE = ["euclidean/ball_tree", "chebyshev/brute"]
+
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_kernels_give_the_full_scan_and_stay_in_bounds(target):
@@ -29,6 +32,7 @@ def test_kernels_give_the_full_scan_and_stay_in_bounds(target):
         "NUMBA_BOUNDSCHECK": "1",
         "PYTHONPATH": os.pathsep.join([str(HERE.parent), *sys.path]),
     }
-    command = [sys.executable, HERE / "ragged.py"]
+    command = [sys.executable, HERE / "ragged.py", *WRITTEN_PER_TARGET]
+    command += PORTABLE if target == "generic" else []
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert done.stdout.strip() == "all equal", done.stderr[-3000:]

@@ -90,6 +90,7 @@ class FilterEngine(Engine):
         super().__init__(rows, formula, norm, chart)
         self._drafts = drafts
         part = partition(points, self.rows, cell_size, threads)
+        part = part._replace(order=np.pad(part.order, (0, PADDING)))
         self.note_regions(part)
         boxes = fit_boxes(points, part, threads)
         cells, self._axes = Cells.of(points, part, boxes), points.shape[1]
@@ -103,7 +104,6 @@ class FilterEngine(Engine):
         row_bytes = self._axes * (points.itemsize if isinstance(self._sieve, PlainSieve) else 1)
         strip = int(np.clip((1 << 17) // row_bytes // 64 * 64, 64, STRIP))
         numbers = np.searchsorted(cells.starts, part.nodes[:, START])
-        part = part._replace(order=np.pad(part.order, (0, PADDING)))
         self._grid = Grid(part, boxes, numbers, _AROUND * cell_size, strip)
         self._depth = part.depth() + 2
 
