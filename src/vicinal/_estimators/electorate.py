@@ -13,7 +13,7 @@ import numpy as np
 
 from vicinal._estimators.voting import TIE_TOLERANCE, VOTES_PER_BALLOT, Ballot, Weights
 from vicinal._search import Corpus, Nearest, Within
-from vicinal._search.results import offsets_of, without_self_within
+from vicinal._search.results import offsets_of, without_self, without_self_within
 
 Places = slice | np.ndarray
 Ballots = Iterable[tuple[Places, Ballot]]
@@ -105,10 +105,7 @@ def _nearest(corpus: Corpus, queries: Any, k: int, threads: int) -> Nearest:
             f"This leaves each training row out in turn, so n_neighbors={k} needs at least "
             f"{k + 1} rows, but the model has {len(corpus)}. Fit more rows, or lower n_neighbors."
         )
-    distances, rows = corpus.nearest(_points(corpus, queries), k + 1, threads)
-    others = rows != queries[:, None]
-    others[others.all(axis=1), -1] = False
-    return Nearest(distances[others].reshape(-1, k), rows[others].reshape(-1, k))
+    return without_self(corpus.nearest(_points(corpus, queries), k + 1, threads), queries)
 
 
 def _points(corpus: Corpus, queries: Any) -> Any:
