@@ -170,7 +170,8 @@ class NearestNeighbors(
     algorithm : {"auto", "kd_tree", "ball_tree", "brute"}, default="auto"
         The search engine. It changes the speed, and never an answer.
     leaf_size : int, default=30
-        About how many rows a leaf of a tree holds. It too changes only the speed.
+        A tree's leaves hold up to about twice this many rows, and never over 64. It too changes
+        only the speed.
     metric : str, callable or DistanceMetric, default="minkowski"
         A name in `VALID_METRICS`, or a function of two 1-D arrays. With "precomputed", `X` holds
         distances to the training rows.

@@ -161,7 +161,8 @@ class KDTree(_Tree):
     data : array-like of shape (n_rows, n_features)
         The rows to search. The tree keeps a copy, and indexes it when a search first needs that.
     leaf_size : int, default=40
-        About how many rows a leaf holds. It changes the speed, and never an answer.
+        Leaves hold up to about twice this many rows, and never over 64. It changes the speed, and
+        never an answer.
     metric : str, callable or DistanceMetric, default="minkowski"
         A name in `VALID_METRICS`, or a function of two 1-D arrays. Under a distance that the tree
         cannot bound, every row is compared.

@@ -1,9 +1,8 @@
 """Charts that make points shorter, to prune by.
 
-Each takes a point about a centre, in
-units of a scale, and maps it by a linear A that lengthens nothing by more than `gain`, with a
-rounding of at most `error` times the point's length. For a row x and a query q at distance D,
-|x| <= |q| + D, and so
+Each takes a point about a centre, in units of a scale, and maps it by a linear A that lengthens
+nothing by more than `gain`, with a rounding of at most `error` times the point's length. For a row
+x and a query q at distance D, |x| <= |q| + D, and so
 
     |Ax - Aq| <= (gain + error) D + 2 error |q|.
 """
