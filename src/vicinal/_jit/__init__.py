@@ -3,6 +3,8 @@
 Importing this package does not import Numba; importing any of its modules does.
 
 - `compiler`: the `kernel` decorator, and how kernels call plain functions and methods.
+- `pipeline`: the compiler's steps.
+- `reference`: how kernels hold a NamedTuple.
 - `cache`: compiled kernels on disk.
 - `vector`: a vector type with the usual operators, so that kernels stay plain Python.
 - `simd`: the functions that load, store, rearrange and reduce vectors.

@@ -41,9 +41,9 @@ def _folder() -> Path:
 
 
 class KernelCache(NullCache):
-    """The cache of one kernel. On a miss, `prepare` gets the types about to be compiled."""
+    """The cache of one kernel. On a miss, it calls `prepare`."""
 
-    def __init__(self, function: Callable, prepare: Callable[[Any], None]) -> None:
+    def __init__(self, function: Callable, prepare: Callable[[], None]) -> None:
         self._function, self._prepare = function, prepare
 
     def _path(self, signature: Any, context: Any) -> Path:
@@ -57,7 +57,7 @@ class KernelCache(NullCache):
             checksum, payload = stored[:_DIGEST_SIZE], stored[_DIGEST_SIZE:]
             if hashlib.sha256(payload).digest() == checksum:
                 return CompileResult._rebuild(context, *pickle.loads(payload))
-        self._prepare(signature)
+        self._prepare()
         return None
 
     def save_overload(self, signature: Any, result: CompileResult) -> None:
