@@ -14,14 +14,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal._jit import uint64
+from vicinal._jit import int64, uint64
 from vicinal._jit.compiler import kernel
-from vicinal._search.partition.nodes import AXIS, LEAF, LEFT, Partition
+from vicinal._search.partition.nodes import LEAF, LEFT, Partition
 from vicinal._search.threads import pieces, run
 from vicinal._search.tree.frame import Frame
 
 WIDE = 8
 LANES = 64
+
+_FRINGE = 12
 
 
 class Layout(NamedTuple):
@@ -41,10 +43,11 @@ def lay_out(
     Also returns each child's node in the partition, or -1; and the depth.
     """
     n_nodes = len(part.nodes)
-    groups, counts = np.empty((n_nodes, WIDE), np.int32), np.empty(n_nodes, np.int32)
+    shares = np.empty((n_nodes, WIDE + 1), np.int8)
+    _plan(part.nodes, np.empty(shares.shape, np.float32), shares)
     members = np.empty((n_nodes // 2 + 1, WIDE), np.int32)
     children = np.empty((len(members), 2, WIDE), np.int32)
-    size, depth = _collapse(part.nodes, groups, counts, members, children)
+    size, depth = _collapse(part.nodes, shares, members, children)
 
     values: np.ndarray = np.empty(points.size + LANES, frame.dtype)
     values[points.size :] = 0
@@ -55,51 +58,53 @@ def lay_out(
 
 
 @kernel
-def _collapse(
-    nodes: np.ndarray,
-    groups: np.ndarray,
-    counts: np.ndarray,
-    members: np.ndarray,
-    children: np.ndarray,
-) -> tuple[int, int]:
-    """Gather binary nodes into wide ones, and return their number and the depth.
+def _plan(nodes: np.ndarray, costs: np.ndarray, shares: np.ndarray) -> None:
+    """Choose which binary nodes become wide ones, so that searches enter the fewest.
 
-    This works from the leaves up, so that the many nodes at the bottom are the full ones. A node's
-    group joins its children's groups; a child whose group does not fit stands for it instead.
+    `costs[node, n]` is the least cost of a subtree that may take n lanes of a wide node. Its left
+    child then takes `shares[node, n]` of them, or 0 if the subtree is a wide node of its own.
     """
     for node in range(len(nodes) - 1, -1, -1):
-        if nodes[node, AXIS] < 0:
-            groups[node, 0], counts[node] = node, 1
-            continue
-        left, size = nodes[node, LEFT], 0
-        larger = left + (counts[left + 1] > counts[left])
-        for child in range(left, left + 2):
-            other = 2 * left + 1 - child
-            if counts[child] + (counts[other] if child == larger else 1) > WIDE:
-                groups[node, size] = child
-                size += 1
-            else:
-                for i in range(counts[child]):
-                    groups[node, size] = groups[child, i]
-                    size += 1
-        counts[node] = size
+        start, stop, kind, left = nodes[node]
+        for lanes in range(WIDE, 0, -1):
+            least, share = 0.0, 0
+            if kind >= 0:
+                # A node is entered by the queries inside it, and by those within a fringe.
+                least = np.inf
+                if lanes < WIDE:
+                    least = costs[node, WIDE] + (np.sqrt(stop - start) + _FRINGE) ** 2
+                for some in range(1, lanes):
+                    cost = costs[left, some] + costs[left + 1, lanes - some]
+                    least, share = (cost, some) if cost < least else (least, share)
+            costs[node, lanes], shares[node, lanes] = least, share
 
-    # Number them breadth first. Until its turn comes, a node's first lane holds its binary node.
+
+@kernel
+def _collapse(
+    nodes: np.ndarray, shares: np.ndarray, members: np.ndarray, children: np.ndarray
+) -> tuple[int, int]:
+    """Number the wide nodes breadth first, and return how many there are and the depth."""
+    # Until its turn comes, a node's first lane holds its binary node.
     members[0, 0], wide, size, depth, level_end = 0, 0, 1, 0, 0
     while wide < size:
         if wide == level_end:
             depth, level_end = depth + 1, size
-        node = members[wide, 0]
+        top = members[wide, 0]
         for lane in range(WIDE):
-            member, first, second = -1, -1, 0
-            if lane < counts[node]:
-                member = groups[node, lane]
-                start, stop, kind, _ = nodes[member]
-                if kind < 0:
-                    first, second = start, (stop - start if kind == LEAF else start - stop)
-                else:
-                    first, members[size, 0] = size, member
-                    size += 1
+            member, lanes, place = top, WIDE, lane
+            while shares[member, lanes]:
+                share = int64(shares[member, lanes])
+                right = place >= share
+                member = nodes[member, LEFT] + right
+                lanes, place = (lanes - share, place - share) if right else (share, place)
+            start, stop, kind, _ = nodes[member]
+            if place:
+                member, first, second = -1, -1, 0
+            elif kind < 0:
+                first, second = start, (stop - start if kind == LEAF else start - stop)
+            else:
+                first, second, members[size, 0] = size, 0, member
+                size += 1
             members[wide, lane] = member
             children[wide, 0, lane], children[wide, 1, lane] = first, second
         wide += 1
