@@ -9,9 +9,7 @@ _LINE, _HUGE_PAGE = 64, 1 << 21
 
 def aligned_zeros(size: int, dtype: type) -> np.ndarray:
     """Zeros that start on a cache line, so that no vector straddles two."""
-    return _from_boundary(
-        np.zeros(size * np.dtype(dtype).itemsize + _LINE, np.uint8), _LINE, size, dtype
-    )
+    return _from_boundary(np.zeros(size + _LINE, dtype), _LINE)[:size]
 
 
 def for_answers(shape: tuple[int, int], dtype: type) -> np.ndarray:
@@ -23,9 +21,10 @@ def for_answers(shape: tuple[int, int], dtype: type) -> np.ndarray:
     size = math.prod(shape)
     if 8 * size < _HUGE_PAGE // 2:
         return np.empty(shape, dtype)
-    space = np.empty(8 * size + 2 * _HUGE_PAGE, np.uint8)
-    return _from_boundary(space, _HUGE_PAGE, size, dtype).reshape(shape)
+    space: np.ndarray = np.empty(size + 2 * _HUGE_PAGE // 8, dtype)
+    return _from_boundary(space, _HUGE_PAGE)[:size].reshape(shape)
 
 
-def _from_boundary(space: np.ndarray, boundary: int, size: int, dtype: type) -> np.ndarray:
-    return np.ndarray(size, dtype, space, -space.__array_interface__["data"][0] % boundary)
+def _from_boundary(space: np.ndarray, boundary: int) -> np.ndarray:
+    """A slice, since SciPy copies a view whose base has many more items than it does."""
+    return space[-space.__array_interface__["data"][0] % boundary // space.itemsize :]

@@ -46,18 +46,15 @@ def _in_blocks(
         counts, distances, rows = engine.within(block, reach, width, threads)
         needed = held + int(counts.sum())
         _check_fits(needed)
-        fits = counts <= width
-        filled = np.arange(width) < (counts * fits)[:, None]
-        distances, rows = distances[filled], rows[filled]
-        if not fits.all():
+        # A query that overflowed gets as many places as it needs, to be written over below.
+        places = _runs(np.arange(len(counts)) * width, counts)
+        distances, rows = distances.take(places, mode="clip"), rows.take(places, mode="clip")
+        if len(over := np.flatnonzero(counts > width)):
             # Twice the median settles most of the rest, and pads none by more than it must.
-            wider = int(min(2 * np.median(counts[~fits]), counts.max()))
-            _, more_distances, more_rows = _in_blocks(
-                engine, block[~fits], reach[~fits], wider, threads, held
-            )
-            early = np.repeat(fits, counts)
-            distances = _interleave(early, distances, more_distances)
-            rows = _interleave(early, rows, more_rows)
+            wider = int(min(2 * np.median(counts[over]), counts.max()))
+            places = _runs(offsets_of(counts)[over], counts[over])
+            again = _in_blocks(engine, block[over], reach[over], wider, threads, held)
+            _, distances[places], rows[places] = again
         parts.append((counts, distances, rows))
         held = needed
     if len(parts) == 1:
@@ -65,11 +62,11 @@ def _in_blocks(
     return tuple(np.concatenate(arrays) for arrays in zip(*parts, strict=True))
 
 
-def _interleave(from_first: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    both = np.empty(len(from_first), dtype=first.dtype)
-    both[from_first] = first
-    both[~from_first] = second
-    return both
+def _runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Runs of consecutive numbers, end to end."""
+    numbers = np.repeat(starts - offsets_of(lengths)[:-1], lengths)
+    numbers += np.arange(len(numbers))
+    return numbers
 
 
 def _check_fits(n_neighbours: int) -> None:

@@ -8,6 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vicinal._search.threads import pieces
+
+_IN_CACHE = 1 << 14  # values
+
 
 class Nearest(NamedTuple):
     """Each query's nearest rows, as two arrays of shape (queries, k).
@@ -50,14 +54,23 @@ def merge_within(parts: Sequence[Within]) -> Within:
 
 
 def without_self(found: Nearest, own_rows: np.ndarray) -> Nearest:
-    """Drop ``own_rows[i]`` from query ``i``, or its farthest row where copies crowded that out."""
-    others = Nearest(found.distances[:, 1:].copy(), found.rows[:, 1:].copy())
+    """Drop ``own_rows[i]`` from query ``i``, or its farthest row where copies crowded that out.
+
+    The result takes over the memory of `found`, since new pages cost a good part of a search.
+    """
+    n_queries, k = found.rows.shape[0], found.rows.shape[1] - 1
     late = np.flatnonzero(found.rows[:, 0] != own_rows)
     keep = found.rows[late] != own_rows[late, None]
     keep[keep.all(axis=1), -1] = False
-    for kept, whole in zip(others, found, strict=True):
-        kept[late] = whole[late][keep].reshape(len(late), kept.shape[1])
-    return others
+
+    def shortened(whole: np.ndarray) -> np.ndarray:
+        whole[late, 1:] = whole[late][keep].reshape(len(late), k)
+        kept = whole.reshape(-1)[: n_queries * k].reshape(n_queries, k)
+        for block in pieces(n_queries, _IN_CACHE // (k + 1)):
+            kept[block] = whole[block, 1:]
+        return kept
+
+    return Nearest(*map(shortened, found))
 
 
 def without_self_within(found: Within, own_rows: np.ndarray) -> Within:
