@@ -5,8 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from vicinal import KNeighborsClassifier, KNeighborsRegressor
+from vicinal._search import threads
+from vicinal._search.blas import one_blas_thread
+from vicinal._search.survey import Survey
 
 THREADS = 8
 
@@ -65,3 +69,28 @@ def test_a_query_beside_an_update_sees_the_old_rows_or_the_new(kind, rng):
         finally:
             finished.set()
     assert set().union(*(watcher.result() for watcher in watchers)) <= {*old, *new}
+
+
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+def test_one_job_means_one_thread(rng, monkeypatch):
+    seen, survey = [], Survey.of
+    monkeypatch.setattr(Survey, "of", lambda points: seen.append(blas_threads()) or survey(points))
+    monkeypatch.setattr(threads, "_pool", lambda: pytest.fail("work went to another thread"))
+    rows = rng.normal(size=(20_000, 32))
+    with threadpool_limits(2):
+        allowed = blas_threads()
+        KNeighborsRegressor(n_jobs=1).fit(rows, rows[:, 0]).predict(rows)
+        assert (seen, blas_threads()) == ([{1}], allowed)
+
+
+def test_blas_gets_its_threads_back_when_the_last_search_ends():
+    first, second = one_blas_thread(), one_blas_thread()
+    with threadpool_limits(2):
+        allowed = blas_threads()
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert blas_threads() == {1}
+        second.__exit__(None, None, None)
+        assert blas_threads() == allowed

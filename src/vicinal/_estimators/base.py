@@ -57,7 +57,6 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     def _fit(self, X: Any, y: Any = None, classes: ArrayLike | None = None) -> Self:
         """Fit a copy and then take its attributes, so that a failure changes nothing."""
         self._validate_params()
-        thread_count(self.n_jobs)  # refuses 0 now, and not at the first query
         draft = copy.copy(self)
         corpus = draft._corpus_of(X)
         draft._adopt(draft._snapshot_of(corpus, y, classes))
@@ -66,7 +65,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
 
     def _corpus_of(self, X: Any) -> Corpus:
         """Return the corpus of some rows, or that of a tree or fitted estimator, metric and all."""
-        corpus = lent_by(X)
+        corpus, threads = lent_by(X), thread_count(self.n_jobs)
         if corpus is not None:
             self.n_features_in_ = corpus.n_columns
             self.__dict__.pop("feature_names_in_", None)
@@ -78,7 +77,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
             message = "metric_params has a p, which overrides the parameter p. Give only one."
             warnings.warn(message, SyntaxWarning, stacklevel=4)
         metric = resolve_metric(self.metric, self.p, self.metric_params, rows)
-        return Corpus.of(rows, metric, self.algorithm, self.leaf_size)
+        return Corpus.of(rows, metric, self.algorithm, self.leaf_size, threads)
 
     def _snapshot_of(self, corpus: Corpus, y: Any, classes: ArrayLike | None) -> Snapshot:
         """Join the rows to their targets, if this kind of estimator has any."""

@@ -62,7 +62,7 @@ def kneighbors_graph(
            [0., 4., 0.]])
     """
     k, loops = check_k(n_neighbors), _has_loops(include_self, mode)
-    corpus = _corpus_of(X, metric=metric, p=p, metric_params=metric_params)
+    corpus = _corpus_of(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
     n_rows, threads = len(corpus), thread_count(n_jobs)
     if not loops:
         return adjacency(corpus.nearest(None, k, threads), n_rows, mode)
@@ -103,7 +103,7 @@ def radius_neighbors_graph(
            [0., 0., 1.]])
     """
     loops = _has_loops(include_self, mode)
-    corpus = _corpus_of(X, metric=metric, p=p, metric_params=metric_params)
+    corpus = _corpus_of(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
     found = corpus.within(None, radius, thread_count(n_jobs))
     return adjacency(_with_loops(found) if loops else found, len(corpus), mode)
 
@@ -115,7 +115,7 @@ def _has_loops(include_self: bool | str, mode: str) -> bool:
     return mode == "connectivity" if include_self == "auto" else bool(include_self)
 
 
-def _corpus_of(X: Any, **metric: Any) -> Corpus:
+def _corpus_of(X: Any, n_jobs: int | None, **metric: Any) -> Corpus:
     """Return the corpus of `X`, but refuse an estimator that was fitted with another metric."""
     if isinstance(X, NeighborsBase):
         for name, asked in metric.items():
@@ -125,7 +125,7 @@ def _corpus_of(X: Any, **metric: Any) -> Corpus:
                     f"The graph was asked for with {name}={asked!r}, but the estimator has "
                     f"{name}={fitted!r}. Pass the estimator's, or pass its rows."
                 )
-    return NearestNeighbors(**metric).fit(X)._fitted().corpus
+    return NearestNeighbors(n_jobs=n_jobs, **metric).fit(X)._fitted().corpus
 
 
 def _same(one: Any, other: Any) -> bool:

@@ -34,10 +34,11 @@ class _Tree:
     ) -> None:
         if not isinstance(leaf_size, Integral) or leaf_size < 1:
             raise ValueError(f"leaf_size must be an integer of at least 1; got {leaf_size!r}.")
-        thread_count(n_jobs)  # refuses 0 now, and not at the first query
         rows = check_rows(data)
         resolved = resolve_metric(metric, 2, metric_params, rows)
-        self._corpus = Corpus.of(rows, resolved, self._algorithm, int(leaf_size))
+        self._corpus = Corpus.of(
+            rows, resolved, self._algorithm, int(leaf_size), thread_count(n_jobs)
+        )
         self.n_jobs = n_jobs
         if callable(metric):  # a faulty function should fail here, not at some later query
             resolved.pairwise(self.data[:1], self.data[:1])

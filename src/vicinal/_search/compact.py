@@ -163,7 +163,7 @@ def _project(
     shorter: np.ndarray,
     lengths: np.ndarray,
 ) -> None:
-    """A matrix product of our own, because BLAS would start threads that `n_jobs` did not allow."""
+    """Centre, scale and multiply in one pass, a block at a time."""
     width = shorter.shape[1]
     for first in range(0, len(points), _BLOCK):
         size = lesser(_BLOCK, len(points) - first)

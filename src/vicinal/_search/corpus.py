@@ -70,11 +70,18 @@ class Corpus:
         self._is_sparse = sparse.issparse(segments[0].rows)
 
     @classmethod
-    def of(cls, rows: Any, metric: Metric, algorithm: str = "auto", leaf_size: int = 30) -> Self:
+    def of(
+        cls,
+        rows: Any,
+        metric: Metric,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        threads: int = 1,
+    ) -> Self:
         """Check and copy a 2-D array or sparse matrix; a read-only memory map is used in place."""
         if rows.ndim != 2 or 0 in rows.shape:
             raise ValueError(f"X needs at least one row and one column; got shape {rows.shape}.")
-        rows = storage.own(rows, metric)
+        rows = storage.own(rows, metric, threads)
         n_rows, n_columns = rows.shape
         step = _MOST_ROWS
         if metric.name == "precomputed":
@@ -157,19 +164,19 @@ class Corpus:
             return results.without_self(
                 self._nearest(self.rows, k + 1, threads), np.arange(len(self))
             )
-        return self._nearest(self._admit(queries), k, threads)
+        return self._nearest(self._admit(queries, threads), k, threads)
 
     def within(self, queries: Any, radii: Any, threads: int) -> Within:
         """Find the rows within each query's radius, the boundary included."""
         if queries is None:
             found = self._within(self.rows, radii, threads)
             return results.without_self_within(found, np.arange(len(self)))
-        return self._within(self._admit(queries), radii, threads)
+        return self._within(self._admit(queries, threads), radii, threads)
 
     def count(self, queries: Any, radii: Any, threads: int) -> np.ndarray:
         """Count the rows within each query's radius, the boundary included."""
         if queries is not None:
-            return self._count(self._admit(queries), radii, threads)
+            return self._count(self._admit(queries, threads), radii, threads)
         if self.metric.formula is None:
             # A distance that is not ours may put a row outside its own radius.
             return np.diff(self.within(None, radii, threads).offsets)
@@ -216,11 +223,11 @@ class Corpus:
                 counts += segment.engine(queries, threads).within(queries, radii, 0, threads)[0]
         return counts
 
-    def _admit(self, queries: Any) -> Any:
+    def _admit(self, queries: Any, threads: int) -> Any:
         self._check_shape(queries)
         if self._is_sparse and self.metric.name != "precomputed":
             queries = sparse.csr_matrix(queries)
-        return storage.borrow(queries, self.metric)
+        return storage.borrow(queries, self.metric, threads)
 
     def _check_shape(self, rows: Any) -> None:
         if rows.ndim != 2 or rows.shape[1] != self.n_columns:

@@ -2,12 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import nullcontext
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from vicinal._metrics.norms import Norm
+from vicinal._search.blas import one_blas_thread
 from vicinal._search.found import Answers
 from vicinal._search.partition.building import gather
 from vicinal._search.partition.nodes import Partition
@@ -102,7 +104,8 @@ class Engine(Searcher):
     def _answer_batch(
         self, queries: np.ndarray, first: int, answers: Answers, threads: int
     ) -> None:
-        points, slack = charted(self.chart, queries, threads)
+        with one_blas_thread() if self.chart else nullcontext():
+            points, slack = charted(self.chart, queries, threads)
         slack, radii = _lean(slack), _lean(answers.radii[first : first + len(queries)])
         # In this order, each query finds its part of the index still in the cache.
         queries, order = frozen(queries), self._regions.sort(points, threads)[0]
@@ -115,7 +118,6 @@ class Engine(Searcher):
             self.search(self.space(exact, placed, slack[places]), some, threads)
 
         def trial() -> float:
-            answer(order[:1], 1)  # so that loading the kernel is not taken for searching
             chosen, start = order[:: max(64, len(order) // 32)].copy(), perf_counter()
             answer(chosen, 1)
             return max(perf_counter() - start, 1e-6) / len(chosen)

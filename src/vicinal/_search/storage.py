@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from vicinal._metrics import Metric
-from vicinal._search.threads import pieces, run, thread_count
+from vicinal._search.threads import pieces, run
 
 # Values copied and checked in one go, so that the check reads them from the processor's cache.
 _BLOCK = 2**17
@@ -25,7 +25,7 @@ _FLOAT64 = np.dtype("float64")
 _highest, _lowest = np.maximum.reduce, np.minimum.reduce
 
 
-def own(rows: Any, metric: Metric) -> Any:
+def own(rows: Any, metric: Metric, threads: int) -> Any:
     """Check rows, and return them in a form that nobody else can edit."""
     if sparse.issparse(rows):
         return _checked_sparse(rows, metric)
@@ -33,15 +33,15 @@ def own(rows: Any, metric: Metric) -> Any:
     dtype = _STORED_AS.get(rows.dtype, _FLOAT64)
     if is_mapped(rows) and rows.flags.c_contiguous and rows.dtype == dtype:
         kept = np.asarray(rows)
-        _check_blocks(kept, metric)
+        _check_blocks(kept, metric, threads)
         return kept
     kept = np.empty(rows.shape, dtype)
-    _check_blocks(kept, metric, source=rows)
+    _check_blocks(kept, metric, threads, source=rows)
     kept.flags.writeable = False
     return kept
 
 
-def borrow(queries: Any, metric: Metric) -> Any:
+def borrow(queries: Any, metric: Metric, threads: int) -> Any:
     """Check queries, and return them as engines take them, copied only where they must be."""
     if not isinstance(queries, np.ndarray):
         return _checked_sparse(queries, metric)
@@ -50,7 +50,7 @@ def borrow(queries: Any, metric: Metric) -> Any:
     if queries.size <= _BLOCK:
         _check_values(queries, metric)
     else:
-        _check_blocks(queries, metric)
+        _check_blocks(queries, metric, threads)
     return queries
 
 
@@ -73,7 +73,9 @@ def is_mapped(rows: Any) -> bool:
     return False
 
 
-def _check_blocks(rows: np.ndarray, metric: Metric, source: np.ndarray | None = None) -> None:
+def _check_blocks(
+    rows: np.ndarray, metric: Metric, threads: int, source: np.ndarray | None = None
+) -> None:
     """Check every value, filling each block from `source` first if there is one."""
 
     def check(block: slice) -> None:
@@ -81,7 +83,7 @@ def _check_blocks(rows: np.ndarray, metric: Metric, source: np.ndarray | None = 
             rows[block] = source[block]
         _check_values(rows[block], metric)
 
-    run(check, pieces(len(rows), _BLOCK // rows.shape[1]), thread_count(None))
+    run(check, pieces(len(rows), _BLOCK // rows.shape[1]), threads)
 
 
 def _checked_sparse(rows: Any, metric: Metric) -> sparse.csr_matrix:

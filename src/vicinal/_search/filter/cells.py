@@ -125,7 +125,8 @@ def encode_cells(
         _encode(sieve, cells, block.start, block.stop, work, words)
 
     count = len(cells.starts)
-    run(task, pieces(count, count * (1 << 21) // cells.points.size, threads, 8), threads)
+    largest, smallest = (count * values // cells.points.size for values in (1 << 21, 1 << 16))
+    run(task, pieces(count, largest, threads, smallest), threads)
 
 
 @kernel

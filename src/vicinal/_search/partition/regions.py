@@ -38,7 +38,7 @@ class Regions(NamedTuple):
         A region is a node of the last level, so they are numbered from 2**levels.
         """
         homes = np.ones(len(points), np.uint16)
-        blocks = pieces(len(points), 1 << 16, threads, 8192)
+        blocks = pieces(len(points), 1 << 16, threads, (1 << 17) // (self.levels + 1))
         run(lambda block: _locate(self, points[block], homes[block]), blocks, threads)
         order, ends = np.empty(len(points), np.uint32), np.zeros(2 << self.levels, np.uint32)
         _deal(homes, order, ends)

@@ -19,7 +19,7 @@ from vicinal._search.tree.frame import Frame
 from vicinal._search.tree.layout import LANES, lay_out
 from vicinal._search.tree.traversal import Walk, search
 
-_BLOCK_SECONDS = 0.1
+_BLOCK, _BLOCK_SECONDS = 8192, 0.1
 _REUSE_UP_TO = 1024
 _SLOTS = 16
 
@@ -73,8 +73,10 @@ class TreeEngine(Engine):
         return result
 
     def block_size(self, width: int, trial: Callable[[], float]) -> int:
-        # A query may cost anything from one leaf to a full scan.
-        return int(min(8192, max(1, _BLOCK_SECONDS / trial())))
+        # A query may cost anything from one leaf to a full scan. A slow trial is made again, in
+        # case it was the kernel that had to load.
+        size = _BLOCK_SECONDS / trial()
+        return _BLOCK if size >= _BLOCK else int(min(_BLOCK, max(1, _BLOCK_SECONDS / trial())))
 
     def search(self, space: Space, answers: Answers, threads: int) -> None:
         search(*self._arguments(space, answers))
