@@ -184,15 +184,14 @@ def columns(_: Any, array: Any, starts: Any, offset: Any, width: Any) -> Any:
     result = types.UniTuple(Vector(types.float64, height), count)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        narrow, wide = Vector(array.dtype, count), Vector(types.float64, count)
-        kind, runs = context.get_value_type(narrow), []
+        kind, runs = context.get_value_type(Vector(array.dtype, count)), []
         for start in cgutils.unpack_tuple(builder, args[1]):
             place = address(context, builder, array, args[0], builder.add(start, args[2]), kind)
-            runs.append(cast(context, builder, builder.load(place, align=1), narrow, wide))
-        whole = join(builder, runs)
-        each = [
-            shuffle(builder, whole, whole, range(j, count * height, count)) for j in range(count)
-        ]
+            runs.append(builder.load(place, align=1))
+        whole, each = join(builder, runs), []
+        for j in range(count):
+            column = shuffle(builder, whole, whole, range(j, count * height, count))
+            each.append(cast(context, builder, column, Vector(array.dtype, height), result.dtype))
         return context.make_tuple(builder, result, each)
 
     return result(array, starts, types.intp, width), emit
