@@ -19,7 +19,7 @@ TARGETS = {
 }
 
 WRITTEN_PER_TARGET = ["euclidean/kd_tree", "euclidean/brute", "manhattan/brute"]
-PORTABLE = ["euclidean/ball_tree", "chebyshev/brute"]
+PORTABLE = ["euclidean/ball_tree", "chebyshev/brute", "hamming/brute"]
 
 
 @pytest.mark.parametrize("target", TARGETS)

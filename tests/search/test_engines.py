@@ -143,3 +143,21 @@ def test_a_partition_is_shallow_and_holds_every_row_once(shape):
 def test_copies_become_one_leaf_each():
     rows = frozen(np.random.default_rng(0).normal(size=(4, 5))[np.arange(50_000) % 4])
     assert len(partition(rows, rows, 30, threads=1).leaves()) == 4
+
+
+@pytest.mark.parametrize("copies", [3, 14, 45])
+@pytest.mark.parametrize(
+    ("metric", "algorithm"),
+    [("euclidean", "kd_tree"), ("manhattan", "brute"), ("cosine", "brute")],
+)
+def test_small_groups_of_copies_among_other_rows(metric, algorithm, copies):
+    rng = np.random.default_rng(copies)
+    distinct = rng.normal(size=(200, 9))
+    # Under cosine, a doubled row shares its point but is no copy.
+    rows = rng.permutation(np.vstack([distinct.repeat(copies, axis=0), 2 * distinct, -distinct]))
+    assert_is_the_full_scan(rows, np.vstack([rows[:20], rows[:20] + 0.1]), metric, algorithm)
+
+
+def test_copies_that_would_fit_in_a_leaf_are_mostly_flat_too():
+    rows = frozen(np.random.default_rng(0).normal(size=(100, 3)).repeat(20, axis=0))
+    assert np.count_nonzero(partition(rows, rows, 62, threads=1).nodes[:, AXIS] == FLAT) > 90

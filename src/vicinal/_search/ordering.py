@@ -19,10 +19,12 @@ from vicinal._jit.simd import (
     lane_min,
     leading_bits,
     lesser,
+    like,
     load,
     lowest_bit,
     splat,
     store,
+    where,
 )
 
 FEW = 16
@@ -70,15 +72,36 @@ def about_kth(values: np.ndarray, count: int, k: int) -> float:
     """A value that k of the `count` (k or more) reach, and few more. Uses RUN of padding."""
     low, high = extent(values, count)
     store(values, count, splat(np.inf, RUN))
+    before = count
     for step in range(24):
         middle = low if k == 1 and step == 0 else low + (high - low) * np.float32(0.4)
         reached = 0
         for at in range(0, count, RUN):
             reached += count_bits(bits(load(values, at, RUN) <= middle))
         low, high = (middle, high) if reached < k else (low, middle)
-        if k <= reached <= k + k // 8 + 2:
+        if k <= reached <= k + k // 8 + 2 or low == high:
             break
+        if reached >= k:
+            # The same too many again may be a tie, which no narrowing would part.
+            if reached == before:
+                high, below = _greatest_within(values, count, high)
+                if below < k:
+                    break
+            before = reached
     return high
+
+
+@jittable
+def _greatest_within(values: np.ndarray, count: int, high: float) -> tuple[float, int]:
+    """The greatest value up to `high`, and how many are less."""
+    tops, below = splat(like(values, -np.inf), RUN), 0
+    for at in range(0, count, RUN):
+        some = load(values, at, RUN)
+        tops = np.maximum(tops, where(some > high, -np.inf, some))
+    top = lane_max(tops)
+    for at in range(0, count, RUN):
+        below += count_bits(bits(load(values, at, RUN) < top))
+    return top, below
 
 
 @jittable

@@ -92,14 +92,14 @@ class Cells(NamedTuple):
     points: np.ndarray
     order: np.ndarray
     starts: np.ndarray
-    sizes: np.ndarray  # 1 for a flat cell, which is never sieved
+    sizes: np.ndarray  # 0 for a flat cell, which is never sieved
     boxes: np.ndarray  # (cells, 2, axes)
 
     @classmethod
     def of(cls, points: np.ndarray, part: Partition, boxes: np.ndarray) -> "Cells":
         leaves = part.leaves()
         nodes = part.nodes[leaves].astype(np.int64)
-        sizes = np.where(nodes[:, AXIS] == FLAT, 1, nodes[:, STOP] - nodes[:, START])
+        sizes = np.where(nodes[:, AXIS] == FLAT, 0, nodes[:, STOP] - nodes[:, START])
         starts = nodes[:, START].copy()
         return cls(points, part.order, starts, sizes, boxes[leaves].astype(np.float64))
 

@@ -18,7 +18,7 @@ class _Task(NamedTuple):
     points: np.ndarray
     rows: np.ndarray
     numbers: np.ndarray  # the row that each of the points stands for
-    goal: int  # nodes with no more rows than this are left whole
+    goal: int  # nodes with no more rows than this are left whole, unless many are copies
     spare: np.ndarray  # as long as the order
     waiting: np.ndarray  # nodes yet to split
     sample: np.ndarray
@@ -48,7 +48,7 @@ def _grow(part: Partition, task: _Task) -> int:
         node = uint32(task.waiting[uint64(top)])
         start, stop = int64(nodes[node, START]), int64(nodes[node, STOP])
         order, size, part.cuts[node] = part.order[start:stop], stop - start, 0.0
-        if size <= task.goal or nodes[node, AXIS] == FLAT:
+        if nodes[node, AXIS] == FLAT or (size <= task.goal and not _has_copies(task, order)):
             continue
         taken = lesser(lesser(size, _SAMPLE), 8 + (size >> 6))
         stride = size / taken
@@ -70,6 +70,15 @@ def _grow(part: Partition, task: _Task) -> int:
         task.waiting[uint64(top)], task.waiting[uint64(top + 1)] = count + 1, count
         count, top = count + 2, top + 2
     return count
+
+
+@jittable
+def _has_copies(task: _Task, order: np.ndarray) -> bool:
+    """Whether the first row seems to have enough copies to be worth a flat leaf of their own."""
+    copies, step = 0, greater(task.goal // 32, 3)
+    for i in range(step, len(order), step):
+        copies += _equal(task.points, order[uint64(i)], order[0])
+    return copies >= 3
 
 
 @jittable
