@@ -56,7 +56,7 @@ def condense(
     array([1, 4])
     """
     k, threads = check_k(n_neighbors), thread_count(n_jobs)
-    corpus, labels = _labelled(X, y, metric=metric, p=p, metric_params=metric_params)
+    corpus, labels = _labelled(X, y, metric=metric, p=p, metric_params=metric_params, n_jobs=n_jobs)
     if k > len(corpus):
         raise ValueError(f"n_neighbors={k} is more than the {len(corpus)} rows of X.")
     codes, numbers = labels.codes, np.arange(len(corpus))
@@ -122,7 +122,7 @@ def typical(
     if not (isinstance(n, Integral) and 1 <= n <= MOST_COMPARED):
         raise ValueError(f"n must be a whole number from 1 to {MOST_COMPARED}; got {n!r}.")
     threads = thread_count(n_jobs)
-    corpus, labels = _labelled(X, y, metric=metric, p=p, metric_params=metric_params)
+    corpus, labels = _labelled(X, y, metric=metric, p=p, metric_params=metric_params, n_jobs=n_jobs)
     classes = np.split(labels.codes.argsort(kind="stable"), labels.counts.cumsum()[:-1])
     chosen = {}
     for label, members in zip(labels.classes.tolist(), classes, strict=True):

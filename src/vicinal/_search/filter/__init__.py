@@ -6,11 +6,13 @@ and each stage rules out only rows that provably lie beyond a query's k-th dista
 1. `sweep` skips the cells whose boxes are too far away.
 2. A *sieve* gives a lower bound for every row of the other cells: `dot_sieve` (Euclidean) and
    `gap_sieve` (Manhattan) from 8-bit codes, `plain_sieve` (any norm) from the points themselves.
-3. `shortlist` holds the survivors, and takes the most promising first.
+3. `screening` passes the survivors to a `shortlist`, which takes the most promising first.
 4. `draft` checks wide rows once more, before they get their true distances.
+
+`engine` builds all this, over the `cells`.
 """
 
 from vicinal._search.filter.draft import Drafts
-from vicinal._search.filter.sweep import FilterEngine
+from vicinal._search.filter.engine import FilterEngine
 
 __all__ = ["Drafts", "FilterEngine"]

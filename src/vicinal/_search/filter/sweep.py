@@ -1,57 +1,35 @@
-"""Taking a block of queries through the cells together, and the engine that does so."""
+"""Taking a block of queries through the cells together."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal._jit import int64, jittable, uint32, uint64
-from vicinal._jit.arranging import store_chosen
-from vicinal._jit.bytewise import MOST_AXES, QUERIES
+from vicinal._jit import jittable, uint32, uint64
+from vicinal._jit.bytewise import QUERIES
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import (
     bits,
-    convert,
-    count_bits,
-    lane_count,
     lesser,
     load,
-    lowest_bit,
     splat,
     store,
-    store_bits,
-    where,
 )
-from vicinal._metrics.norms import Euclidean, Lanes, Manhattan, Norm
-from vicinal._search import results
-from vicinal._search.engine import Engine
 from vicinal._search.filter.cells import (
     IDLE,
     LANES,
-    PADDING,
     STRIP,
-    Cells,
     Work,
     box_total,
 )
-from vicinal._search.filter.dot_sieve import DotSieve
-from vicinal._search.filter.draft import Drafts, NoCheck
-from vicinal._search.filter.gap_sieve import GapSieve
-from vicinal._search.filter.plain_sieve import PlainSieve
+from vicinal._search.filter.screening import score_strip, screen
 from vicinal._search.filter.shortlist import Shortlist, settle
-from vicinal._search.found import Answers, Found
+from vicinal._search.found import Found
 from vicinal._search.measuring import take_copies
-from vicinal._search.ordering import about_kth
-from vicinal._search.partition.boxes import fit_boxes
-from vicinal._search.partition.building import partition
 from vicinal._search.partition.nodes import AXIS, FLAT, LEFT, START, STOP, Partition
 from vicinal._search.space import Space
-from vicinal._search.threads import pieces, run
 
 _ROUNDS = 3  # a query's own cell, then the cells around it, then the rest
 _RUNS = STRIP // LANES
-_AROUND = 12  # cells
-_SHARED_FROM = 1 << 22  # values in the index, above which one query is worth several threads
 
 
 class Grid(NamedTuple):
@@ -74,75 +52,20 @@ class Route(NamedTuple):
     active: np.ndarray  # (depth, queries): at each depth, the queries that the node may serve
     counts: np.ndarray  # (depth,)
 
-
-class FilterEngine(Engine):
-    def __init__(
-        self,
-        rows: np.ndarray,
-        formula: Any,
-        norm: Norm,
-        chart: Any,
-        points: np.ndarray,
-        drafts: Drafts | None,
-        cell_size: int,
-        threads: int,
-    ) -> None:
-        super().__init__(rows, formula, norm, chart)
-        self._drafts = drafts
-        part = partition(points, self.rows, cell_size, threads)
-        part = part._replace(order=np.pad(part.order, (0, PADDING)))
-        self.note_regions(part)
-        boxes = fit_boxes(points, part, threads)
-        cells, self._axes = Cells.of(points, part, boxes), points.shape[1]
-        self._sieve: DotSieve | GapSieve | PlainSieve
-        if self._axes <= MOST_AXES and isinstance(norm, Euclidean):
-            self._sieve = DotSieve.of(cells, threads)
-        elif self._axes <= MOST_AXES and isinstance(norm, Manhattan):
-            self._sieve = GapSieve.of(cells, threads)
-        else:
-            self._sieve = PlainSieve.of(cells, norm)
-        row_bytes = self._axes * (points.itemsize if isinstance(self._sieve, PlainSieve) else 1)
-        strip = int(np.clip((1 << 17) // row_bytes // 64 * 64, 64, STRIP))
-        numbers = np.searchsorted(cells.starts, part.nodes[:, START])
-        self._grid = Grid(part, boxes, numbers, _AROUND * cell_size, strip)
-        self._depth = part.depth() + 2
-
-    def block_size(self, width: int, trial: Callable[[], float]) -> int:
-        speed = 1 << (30 if isinstance(self._sieve, PlainSieve) else 34)
-        in_time = max(QUERIES, speed // (len(self.rows) * self._axes))
-        in_memory = max(QUERIES, min(512, (1 << 18) // (width + 1), (1 << 19) // self._axes))
-        return min(in_time, in_memory)
-
-    def search(self, space: Space, answers: Answers, threads: int) -> None:
-        n, m, k = len(self.rows), len(space.points), answers.k
-        if threads == 1 or not k or n * self._axes * m < _SHARED_FROM:
-            return self._sweep(space, answers, slice(0, n))
-
-        def search_part(places: slice) -> results.Nearest:
-            part = Answers.of(m, k, k, answers.radii)
-            self._sweep(space, part, places)
-            return results.Nearest(part.distances, part.rows)
-
-        best = results.merge(run(search_part, pieces(n, n, threads), threads), k)
-        answers.distances[answers.places], answers.rows[answers.places] = best
-
-    def _sweep(self, space: Space, answers: Answers, places: slice) -> None:
-        m, depth = len(space.points), self._depth
-        route = Route(
+    @classmethod
+    def of(cls, places: slice, n_queries: int, depth: int) -> "Route":
+        return cls(
             places.start,
             places.stop,
-            np.zeros((m, _ROUNDS + 1, 2), np.int32),
+            np.zeros((n_queries, _ROUNDS + 1, 2), np.int32),
             np.empty((depth, 2), np.int64),
-            np.empty((depth, m), np.uint32),
+            np.empty((depth, n_queries), np.uint32),
             np.empty(depth, np.int64),
         )
-        check = self._drafts.check(space.queries) if self._drafts else NoCheck()
-        scratch = Found.of(answers, m), Shortlist.of(m, answers.k, check), Work.of(space.points)
-        _sweep(self._grid, self._sieve, space, route, *scratch)
 
 
 @kernel
-def _sweep(
+def sweep(
     grid: Grid,
     sieve: Any,
     space: Space,
@@ -246,94 +169,9 @@ def _search_cell(
         size = lesser(grid.strip, len(rows) - first)
         for lane in range(lanes):
             if lane & uint64(QUERIES - 1) == 0:
-                _score_strip(sieve, cell, start, first, size, lane, work)
+                score_strip(sieve, cell, start, first, size, lane, work)
             hits = load(work.hit_runs[lane & uint64(QUERIES - 1)], 0, _RUNS)
             runs = bits(hits > 0) & ((1 << ((size + LANES - 1) // LANES)) - 1)
             if runs:
-                _screen(
-                    space,
-                    found,
-                    shortlist,
-                    work,
-                    runs,
-                    lane,
-                    grid.part.order[start + first :],
-                    size,
-                )
-
-
-@jittable
-def _score_strip(
-    sieve: Any, cell: int, start: int, first: int, size: int, lane: int, work: Work
-) -> None:
-    """Take QUERIES lanes through a strip. No sum leaves the registers, and nothing branches."""
-    at, ceilings = 0, work.ceilings[lane:]
-    while at < size:
-        a, b, c, d = sieve.scores(cell, start, first + at, lane, work)
-        _note(work, 0, at, a, ceilings[0])
-        _note(work, 1, at, b, ceilings[1])
-        _note(work, 2, at, c, ceilings[2])
-        _note(work, 3, at, d, ceilings[3])
-        at += lane_count(a)
-
-
-@jittable
-def _note(work: Work, place: int, at: int, scores: Lanes, ceiling: np.float32) -> None:
-    store(work.scores, place * (STRIP + LANES) + at, scores)
-    store_bits(work.hits, place * STRIP + at, scores <= ceiling)
-
-
-@jittable
-def _screen(
-    space: Space,
-    found: Found,
-    shortlist: Shortlist,
-    work: Work,
-    runs: int,
-    lane: int,
-    rows: np.ndarray,
-    count: int,
-) -> None:
-    """Shortlist the rows within a lane's ceiling, from the runs of a strip that have any."""
-    query, scores, k = work.queries[lane], work.scores[lane & uint64(QUERIES - 1)], found.answers.k
-    bounds, listed = shortlist.bounds[query], shortlist.rows[query]
-    ceiling, offset, unit = work.ceilings[lane], work.offsets[lane], work.units[lane]
-    store(scores, count, splat(np.float32(np.inf), LANES))
-    # Until there is a limit, every row would pass. So the k best go first, and set one.
-    opening = shortlist.limits[query] == np.inf and 0 < 2 * k < count
-    if opening:
-        ceiling = _about_kth_score(scores, count, k, work.passed)
-    while True:
-        size = shortlist.sizes[query]
-        left, passed = runs, 0
-        while left:
-            at, left = int64(lowest_bit(left)) * LANES, left & (left - 1)
-            some = load(scores, at, LANES)
-            hits = bits(some <= ceiling)
-            store_chosen(work.passed, passed, some, hits)
-            store_chosen(listed, size + passed, load(rows, at, LANES), hits)
-            passed += count_bits(hits)
-            if opening:
-                store(scores, at, where(some <= ceiling, np.inf, some))
-        for at in range(0, passed, 8):
-            some_bounds = (convert(load(work.passed, at, 8), np.float64) + offset) * unit
-            store(bounds, size + at, some_bounds)
-        shortlist.sizes[query] = size = size + passed
-        if opening or size >= shortlist.full:
-            settle(shortlist, space, found, query, shortlist.full // 2)
-            ceiling = work.set_ceiling(lane, shortlist.limits[query])
-        if not opening:
-            return
-        opening = False
-
-
-@jittable
-def _about_kth_score(scores: np.ndarray, count: int, k: int, spare: np.ndarray) -> np.float32:
-    if k <= LANES // 2 and count > LANES:
-        # The least score in each lane: k of those are nearly the k least of all.
-        lows = load(scores, 0, LANES)
-        for at in range(LANES, count, LANES):
-            lows = np.minimum(lows, load(scores, at, LANES))
-        store(spare, 0, lows)
-        scores, count = spare, LANES
-    return np.float32(about_kth(scores, count, k))
+                strip = grid.part.order[start + first :]
+                screen(space, found, shortlist, work, runs, lane, strip, size)
