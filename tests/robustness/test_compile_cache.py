@@ -112,7 +112,8 @@ with event.install_recorder("numba:compiler_lock") as warming:
     main(["warmup"], standalone_mode=False)
 planner.PATIENCE = 0
 with event.install_recorder("numba:compiler_lock") as searching:
-    for columns, metric, dtype in [(3, "l2", "f8"), (100, "cosine", "f4"), (20, "l1", "f8")]:
+    narrow = [(3, "l2", "f8"), (100, "cosine", "f4"), (20, "l1", "f8")]
+    for columns, metric, dtype in [*narrow, (384, "cosine", "f4"), (300, "l2", "f8")]:
         rows = np.random.default_rng(0).normal(size=(20_000, columns)).astype(dtype)
         NearestNeighbors(metric=metric).fit(rows).kneighbors(rows[:100])
 assert warming.buffer and not searching.buffer

@@ -12,7 +12,8 @@ from vicinal._search.corpus import Corpus
 
 def warm_up() -> None:
     """Fill the compile cache for Euclidean, Manhattan and cosine searches of float rows."""
-    # Points on a plane: wide ones are shortened by the planner, and narrower ones get a tree.
+    # Points on a plane. Narrow ones get a tree, and wider ones are shortened if there are enough
+    # of them. The widest have drafts too.
     rng = np.random.default_rng(0)
     values = rng.normal(size=(8192, 2)) @ rng.normal(size=(2, 64))
     patience, planner.PATIENCE = planner.PATIENCE, 0
@@ -22,7 +23,8 @@ def warm_up() -> None:
             metric = resolve_metric(name, None, None, rows)
             for algorithm in ("kd_tree", "ball_tree", "brute", "auto"):
                 _exercise(Corpus.of(rows[:, :16], metric, algorithm))
-            _exercise(Corpus.of(rows, metric))
+            for wide in (rows, np.tile(rows, 4), np.tile(rows[:4096], 4)):
+                _exercise(Corpus.of(wide, metric))
             _exercise(Corpus.of(sparse.csr_matrix(rows[:256]), metric))
     finally:
         planner.PATIENCE = patience
