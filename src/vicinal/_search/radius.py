@@ -46,15 +46,17 @@ def _in_blocks(
         counts, distances, rows = engine.within(block, reach, width, threads)
         needed = held + int(counts.sum())
         _check_fits(needed)
-        # A query that overflowed gets as many places as it needs, to be written over below.
-        places = _runs(np.arange(len(counts)) * width, counts)
-        distances, rows = distances.take(places, mode="clip"), rows.take(places, mode="clip")
-        if len(over := np.flatnonzero(counts > width)):
+        fits = counts <= width
+        distances, rows = _leading(counts * fits, distances, rows)
+        if not fits.all():
             # Twice the median settles most of the rest, and pads none by more than it must.
-            wider = int(min(2 * np.median(counts[over]), counts.max()))
-            places = _runs(offsets_of(counts)[over], counts[over])
-            again = _in_blocks(engine, block[over], reach[over], wider, threads, held)
-            _, distances[places], rows[places] = again
+            wider = int(min(2 * np.median(counts[~fits]), counts.max()))
+            _, more_distances, more_rows = _in_blocks(
+                engine, block[~fits], reach[~fits], wider, threads, held
+            )
+            early = np.repeat(fits, counts)
+            distances = _interleave(early, distances, more_distances)
+            rows = _interleave(early, rows, more_rows)
         parts.append((counts, distances, rows))
         held = needed
     if len(parts) == 1:
@@ -62,11 +64,19 @@ def _in_blocks(
     return tuple(np.concatenate(arrays) for arrays in zip(*parts, strict=True))
 
 
-def _runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Runs of consecutive numbers, end to end."""
-    numbers = np.repeat(starts - offsets_of(lengths)[:-1], lengths)
-    numbers += np.arange(len(numbers))
-    return numbers
+def _leading(lengths: np.ndarray, *tables: np.ndarray) -> list[np.ndarray]:
+    """The first `lengths[i]` entries of each row i, end to end."""
+    starts = np.arange(len(lengths)) * tables[0].shape[1]
+    places = np.repeat(starts - offsets_of(lengths)[:-1], lengths)
+    places += np.arange(len(places))
+    return [table.take(places) for table in tables]
+
+
+def _interleave(from_first: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    both = np.empty(len(from_first), dtype=first.dtype)
+    both[from_first] = first
+    both[~from_first] = second
+    return both
 
 
 def _check_fits(n_neighbours: int) -> None:
