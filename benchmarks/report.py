@@ -106,7 +106,8 @@ def markdown(rows: list[Row]) -> str:
 
 def chart(rows: list[Row], path: Path) -> None:
     """Draw every batch query case, wins and losses, as a ratio to its fastest peer."""
-    rows = [row for row in rows if row.result.pool == QUERY_POOL]
+    pooled = {row.result.label for row in rows if row.result.pool == QUERY_POOL}
+    rows = [row for row in rows if row.result.label in pooled]
     rows.sort(key=lambda row: (row.threads, row.result.value))
     labels = list(dict.fromkeys(row.result.label for row in rows))
     picture = Figure(figsize=(9, 1.2 + 0.17 * len(labels)), layout="constrained")

@@ -42,6 +42,8 @@ class Workload:
     metric: str = "euclidean"
     labels: np.ndarray | None = None
     peers: list[Peer] = field(default_factory=list)  # left empty, the heat chooses
+    # The best that any peer has done so far. More threads must not count against it.
+    _fastest: dict[str, tuple[float, str, str]] = field(default_factory=dict, init=False)
 
     @property
     def settings(self) -> dict:
@@ -100,11 +102,13 @@ class Workload:
             if any(t[peer.name] <= OUT * min(t.values()) for t in (query_times, total_times))
         ]
 
-        def timing(ours: float, theirs: dict[str, float]) -> Timing:
+        def timing(work: str, theirs: dict[str, float]) -> Timing:
             rival = min(theirs, key=theirs.__getitem__)
-            return Timing(ours, theirs[rival], rival, sliced[rival].note)
+            best = theirs[rival], rival, sliced[rival].note
+            self._fastest[work] = min(best, self._fastest.get(work, best))
+            return Timing(times[work], *self._fastest[work])
 
-        return timing(times["query"], query_times), timing(times["total"], total_times)
+        return timing("query", query_times), timing("total", total_times)
 
     def results(
         self, label: str, threads: int, query_target: float = 2, total_target: float = 2
