@@ -22,17 +22,34 @@ WRITTEN_PER_TARGET = ["euclidean/kd_tree", "euclidean/brute", "manhattan/brute"]
 PORTABLE = ["euclidean/ball_tree", "chebyshev/brute", "hamming/brute"]
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_kernels_give_the_full_scan_and_stay_in_bounds(target):
-    if not TARGETS[target] <= HOST:
-        pytest.skip(f"this CPU has no {target}")
+def run_checked(target, *arguments):
     settings = {
         "NUMBA_CPU_NAME": "generic",
         "NUMBA_CPU_FEATURES": ",".join(sorted(TARGETS[target])),
         "NUMBA_BOUNDSCHECK": "1",
         "PYTHONPATH": os.pathsep.join([str(HERE.parent), *sys.path]),
     }
-    command = [sys.executable, HERE / "ragged.py", *WRITTEN_PER_TARGET]
-    command += PORTABLE if target == "generic" else []
-    done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_kernels_give_the_full_scan_and_stay_in_bounds(target):
+    if not TARGETS[target] <= HOST:
+        pytest.skip(f"this CPU has no {target}")
+    engines = WRITTEN_PER_TARGET + (PORTABLE if target == "generic" else [])
+    done = run_checked(target, HERE / "ragged.py", *engines)
     assert done.stdout.strip() == "all equal", done.stderr[-3000:]
+
+
+def test_each_engine_passes_its_property_tests_in_bounds():
+    search = HERE.parent / "search"
+    cases = [engine.replace("/", "-float64-") for engine in [*WRITTEN_PER_TARGET, *PORTABLE]]
+    tests = [
+        f"{search}/test_contract.py::test_engines_give_the_full_scan[{case}]"
+        for case in cases
+        if not case.startswith("hamming")  # which has a file of its own
+    ]
+    tests += [search / "test_bitwise.py", search / "test_sparse.py"]
+    done = run_checked("generic", "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests)
+    assert done.returncode == 0, done.stdout[-3000:]
