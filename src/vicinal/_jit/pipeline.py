@@ -46,13 +46,6 @@ class _PartCode(_KernelCode):
     def _finalize_final_module(self) -> None:
         self._finalized = True
 
-    def _get_module_for_linking(self) -> Any:
-        self._ensure_finalized()
-        for function in self._final_module.functions:
-            if not function.is_declaration and function.linkage == llvm.Linkage.external:
-                function.linkage = llvm.Linkage.linkonce_odr
-        return self._final_module
-
 
 class PartCompiler(CompilerBase):
     """For a function that kernels call."""

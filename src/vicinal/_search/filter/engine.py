@@ -9,12 +9,7 @@ from vicinal._jit.bytewise import MOST_AXES, QUERIES
 from vicinal._metrics.norms import Euclidean, Manhattan, Norm
 from vicinal._search import results
 from vicinal._search.engine import Engine
-from vicinal._search.filter.cells import (
-    PADDING,
-    STRIP,
-    Cells,
-    Work,
-)
+from vicinal._search.filter.cells import PADDING, STRIP, Cells, Work
 from vicinal._search.filter.dot_sieve import DotSieve
 from vicinal._search.filter.draft import Drafts, NoCheck
 from vicinal._search.filter.gap_sieve import GapSieve

@@ -20,11 +20,7 @@ from vicinal._jit.simd import (
     where,
 )
 from vicinal._metrics.norms import Lanes
-from vicinal._search.filter.cells import (
-    LANES,
-    STRIP,
-    Work,
-)
+from vicinal._search.filter.cells import LANES, STRIP, Work
 from vicinal._search.filter.shortlist import Shortlist, settle
 from vicinal._search.found import Found
 from vicinal._search.ordering import about_kth

@@ -7,20 +7,8 @@ import numpy as np
 from vicinal._jit import jittable, uint32, uint64
 from vicinal._jit.bytewise import QUERIES
 from vicinal._jit.compiler import kernel
-from vicinal._jit.simd import (
-    bits,
-    lesser,
-    load,
-    splat,
-    store,
-)
-from vicinal._search.filter.cells import (
-    IDLE,
-    LANES,
-    STRIP,
-    Work,
-    box_total,
-)
+from vicinal._jit.simd import bits, lesser, load, splat, store
+from vicinal._search.filter.cells import IDLE, LANES, STRIP, Work, box_total
 from vicinal._search.filter.screening import score_strip, screen
 from vicinal._search.filter.shortlist import Shortlist, settle
 from vicinal._search.found import Found

@@ -73,10 +73,11 @@ class TreeEngine(Engine):
         return result
 
     def block_size(self, width: int, trial: Callable[[], float]) -> int:
-        # A query may cost anything from one leaf to a full scan. A slow trial is made again, in
-        # case it was the kernel that had to load.
-        size = _BLOCK_SECONDS / trial()
-        return _BLOCK if size >= _BLOCK else int(min(_BLOCK, max(1, _BLOCK_SECONDS / trial())))
+        # A query may cost anything from one leaf to a full scan.
+        seconds = trial()
+        if seconds * _BLOCK > _BLOCK_SECONDS:
+            seconds = trial()  # in case it was the kernel that had to load
+        return int(min(_BLOCK, max(1, _BLOCK_SECONDS / seconds)))
 
     def search(self, space: Space, answers: Answers, threads: int) -> None:
         search(*self._arguments(space, answers))
