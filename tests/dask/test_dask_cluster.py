@@ -1,10 +1,13 @@
 """On worker processes, shards stay put, and answers survive the loss of a worker."""
 
+import time
+
 import dask
 import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, Event, LocalCluster, futures_of, secede, wait
+from distributed.core import Status
 from numpy.testing import assert_array_equal
 
 import vicinal
@@ -68,6 +71,25 @@ def test_a_small_model_is_sent_to_a_worker_at_most_once(client):
 def test_a_workers_error_reaches_the_caller_of_fit(client):
     with pytest.raises(ValueError, match="NaN"):
         NearestNeighbors().fit(da.from_array(np.where(X == 4, np.nan, X), CHUNKS))
+
+
+@pytest.mark.usefixtures("sharded")
+def test_a_search_does_not_wait_for_a_paused_worker(client):
+    async def set_status(dask_worker, status):
+        dask_worker.memory_manager.memory_pause_fraction = False  # or it would resume itself
+        dask_worker.status = status
+
+    model = NearestNeighbors().fit(da.from_array(X, CHUNKS))
+    (address,) = next(iter(holders(client, model).values()))
+    client.run(set_status, status=Status.paused, workers=[address])
+    while client.cluster.scheduler.workers[address].status != Status.paused:
+        time.sleep(0.01)
+    try:
+        rows = model.kneighbors(QUERIES, return_distance=False).persist()
+        wait(rows, timeout=120)
+    finally:
+        client.run(set_status, status=Status.running, workers=[address])
+    assert_array_equal(rows.compute(), vicinal.NearestNeighbors().fit(X).kneighbors(QUERIES)[1])
 
 
 @pytest.mark.usefixtures("sharded")

@@ -171,3 +171,20 @@ def test_estimators_clone():
     model = clone(KNeighborsClassifier(3, weights="distance"))
     assert is_classifier(model)
     assert model.n_neighbors == 3
+
+
+def test_a_weights_function_sees_all_the_partitions_of_the_queries_at_once():
+    def relative(distances):
+        return np.exp(-distances / distances.mean())
+
+    rows = np.random.default_rng(0).random((60, 2)) ** 4
+    ours = KNeighborsRegressor(weights=relative).fit(rows, rows[:, 0])
+    single = vicinal.KNeighborsRegressor(weights=relative).fit(rows, rows[:, 0])
+    queries = da.from_array(rows, ((7, 0, 53), 2))
+    assert_array_equal(ours.predict(queries).compute(), single.predict(rows))
+
+
+def test_a_query_that_shares_no_column_with_any_row_is_refused():
+    model = KNeighborsRegressor(1, metric="nan_euclidean").fit([[0.0], [1.0]], [10, 90])
+    with pytest.raises(ValueError, match="infinitely far"):
+        model.predict([[np.nan]]).compute()

@@ -149,3 +149,26 @@ def test_confidence_must_be_a_share(confidence):
         KNeighborsClassifier().fit(X, LABELS).predict_set(NEW, confidence)
     with pytest.raises(ValueError, match="confidence"):
         KNeighborsRegressor().fit(X, VALUES).predict_interval(NEW, confidence)
+
+
+@pytest.mark.parametrize("confidence", [0.8, 0.95])
+def test_per_class_sets_cover_a_rare_class_too(confidence, monkeypatch):
+    monkeypatch.setattr(conformal, "CALIBRATION_ROWS", 1000)
+    rng = np.random.default_rng(0)
+    y = rng.choice(3, 12_000, p=[0.8, 0.15, 0.05])
+    rows = rng.normal(size=(12_000, 2)) + 0.8 * y[:, None]
+    model = KNeighborsClassifier(15).fit(rows[:6000], y[:6000])
+
+    def coverage(**options):
+        sets = model.predict_set(rows[6000:], confidence, **options)
+        return np.array([sets[y[6000:] == label, label].mean() for label in range(3)])
+
+    assert coverage()[2] < confidence - 0.1
+    assert coverage(per_class=True).min() > confidence - 0.04
+    assert model.predict_set(rows[6000:], confidence, per_class=True).mean() < 0.9
+
+
+def test_a_class_too_small_to_calibrate_joins_every_per_class_set():
+    rows, y = np.arange(62)[:, None], ["a"] * 30 + ["b"] * 30 + ["c"] * 2
+    sets = KNeighborsClassifier().fit(rows, y).predict_set([[0]], per_class=True)
+    assert sets.tolist() == [[True, False, True]]

@@ -226,9 +226,14 @@ def test_bad_parameters_are_named_and_leave_the_model_as_it_was(params, message)
     np.testing.assert_array_equal(tuner.predict(X), before)
 
 
-def test_groups_without_a_splitter_are_refused():
-    with pytest.raises(ValueError, match="GroupKFold"):
-        KNeighborsClassifierCV().fit(X, LABELS, groups=np.arange(90) % 7)
+@pytest.mark.filterwarnings("ignore:Plain accuracy")
+@pytest.mark.parametrize("params", [{}, {"include_ties": True}, {"class_weight": "balanced"}])
+def test_groups_without_a_splitter_are_left_out_in_turn(params):
+    groups = np.arange(90) % 9
+    ours = KNeighborsClassifierCV(**GRID, **params).fit(X, LABELS, groups)
+    theirs = GridSearchCV(KNeighborsClassifier(**params), GRID, cv=GroupKFold(9))
+    expected = theirs.fit(X, LABELS, groups=groups).cv_results_["mean_test_score"]
+    np.testing.assert_allclose(ours.cv_results_["mean_test_score"], expected)
 
 
 def test_accuracy_that_undoes_the_class_weights_is_pointed_out():

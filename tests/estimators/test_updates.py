@@ -11,12 +11,15 @@ from scipy import sparse
 from sklearn.base import clone
 
 from vicinal import (
+    KDTree,
     KNeighborsClassifier,
+    KNeighborsClassifierCV,
     KNeighborsRegressor,
     NearestNeighbors,
     RadiusNeighborsClassifier,
     RadiusNeighborsRegressor,
 )
+from vicinal._estimators import targets
 from vicinal._search import planner
 
 QUERIES = np.random.default_rng(0).integers(8, size=(25, 3)) / 3
@@ -24,7 +27,8 @@ QUERIES = np.random.default_rng(0).integers(8, size=(25, 3)) / 3
 
 def answers(model, queries=QUERIES):
     methods = ["predict", "predict_proba", "kneighbors"]
-    attributes = {name: value for name, value in vars(model).items() if name.endswith("_")}
+    fitted = [name for name in dir(model) if name.endswith("_") and not name.startswith("_")]
+    attributes = {name: getattr(model, name) for name in fitted}
     return attributes | {m: getattr(model, m)(queries) for m in methods if hasattr(model, m)}
 
 
@@ -136,3 +140,80 @@ def test_cached_work_is_done_once_and_is_dropped_by_updates_and_pickling():
     assert len(set(results)) == 1
     for later in pickle.loads(pickle.dumps(model)), model.remove(0):
         assert later._fitted().cached("key", object) is not results[0]
+
+
+@pytest.mark.parametrize(
+    "params",
+    [{"p": 1}, {"metric": "cosine"}, {"metric_params": {"w": [1, 9, 0]}}],
+    ids=repr,
+)
+def test_an_update_takes_up_a_changed_metric(params):
+    y = np.arange(25) % 3
+    fresh = KNeighborsClassifier(**params).fit(QUERIES, y)
+    grown = KNeighborsClassifier().fit(QUERIES[:9], y[:9]).set_params(**params)
+    assert_equal(answers(grown.partial_fit(QUERIES[9:], y[9:])), answers(fresh))
+    shrunk = KNeighborsClassifier().fit(QUERIES[[*range(25), 0]], [*y, 0]).set_params(**params)
+    assert_equal(answers(shrunk.remove(25)), answers(fresh))
+
+
+def test_an_update_takes_up_metric_params_that_were_edited_in_place():
+    weights = np.ones(3)
+    model = NearestNeighbors(metric_params={"w": weights}).fit(QUERIES[:9])
+    weights[0] = 50
+    assert_equal(answers(model.partial_fit(QUERIES[9:])), answers(clone(model).fit(QUERIES)))
+
+
+def test_an_update_keeps_the_metric_of_the_tree_that_was_fitted_on():
+    model = NearestNeighbors().fit(KDTree(QUERIES, metric="manhattan")).partial_fit(QUERIES)
+    assert model.effective_metric_ == "manhattan"
+
+
+@pytest.mark.parametrize("params", [{"p": [1]}, {"metric": "cosine"}], ids=repr)
+def test_a_tuner_refuses_an_update_under_a_metric_that_it_did_not_score(params):
+    tuner = KNeighborsClassifierCV([1, 2]).fit(QUERIES, np.arange(25) % 3).set_params(**params)
+    with pytest.raises(ValueError, match="Call fit"):
+        tuner.partial_fit(QUERIES[:1], [0])
+
+
+@pytest.mark.parametrize(
+    ("first", "last"),
+    [
+        (np.int64([2**60 + 1, 2**60 + 2]), np.uint64([2**60 + 3])),
+        (np.int64([1, 2]), np.uint64([2**64 - 1])),
+        (np.int64([-1, 2**60 + 1]), np.uint64([2**63 + 1])),
+        (np.int64([2**60 + 1, 2**60 + 2]), np.float64([2.0**61])),
+        (np.float32([1, 2]), np.int64([2**60 + 1])),
+    ],
+)
+def test_large_integer_labels_stay_distinct(first, last):
+    rows, expected = [[0], [1], [2]], [*map(int, first), *map(int, last)]
+    for model in (
+        KNeighborsClassifier(1).fit(rows[:2], first).partial_fit(rows[2:], last),
+        KNeighborsClassifier(1).partial_fit(rows[:2], first, last).partial_fit(rows[2:], last),
+        KNeighborsClassifier(1).fit(rows, [*first, *last]),
+        KNeighborsClassifier(1).fit(rows, expected),
+    ):
+        assert model.predict(rows).tolist() == model.classes_.tolist() == expected
+
+
+def test_large_labels_survive_beside_an_outlier_label_or_another_output():
+    huge = 2**63 + 1
+    model = RadiusNeighborsClassifier(outlier_label=-1).fit([[0]], np.uint64([huge]))
+    with pytest.warns(UserWarning, match="not in training classes"):
+        assert model.predict([[0], [9]]).tolist() == [huge, -1]
+    assert KNeighborsClassifier(1).fit([[0]], [[huge, -1]]).predict([[0]]).tolist() == [[huge, -1]]
+
+
+def test_new_classes_recode_the_old_rows_only_now_and_then(monkeypatch):
+    recoded, with_classes = [], targets._with_classes
+
+    def counting(encoded, arriving):
+        recoded.append(len(encoded.column.array))
+        return with_classes(encoded, arriving)
+
+    monkeypatch.setattr(targets, "_with_classes", counting)
+    model = KNeighborsClassifier(1)
+    for label in range(1500):
+        model.partial_fit([[label]], [-label])
+    assert model.predict([[7], [1499]]).tolist() == [-7, -1499]
+    assert sum(recoded) < 20 * 1500

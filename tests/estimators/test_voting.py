@@ -225,3 +225,43 @@ def test_many_classes_are_counted_a_few_queries_at_a_time(monkeypatch):
     shares = model.predict_proba(None)
     assert_array_equal(model.predict(None), model.classes_[shares.argmax(axis=1)])
     assert_array_equal(model._predict_with_share(None), (model.predict(None), shares.max(axis=1)))
+
+
+@pytest.mark.parametrize("voters", ["k", "ties"])
+@pytest.mark.parametrize("kind", ["classifier", "regressor"])
+@pytest.mark.parametrize("weights", ["uniform", "distance", "gaussian", np.exp])
+def test_a_query_that_shares_no_column_with_any_row_is_refused(weights, kind, voters):
+    model = make(voters, kind, weights=weights, metric="nan_euclidean").fit(GRID, LABELS)
+    with pytest.raises(ValueError, match="infinitely far"):
+        model.predict([[0, 0, 0], [np.nan] * 3])
+    assert model.unusualness([[np.nan] * 3]) == 1
+
+
+@pytest.mark.parametrize("weights", ["distance", "triangular", "epanechnikov", "gaussian"])
+def test_an_infinitely_far_voter_has_no_weight_beside_a_near_one(weights):
+    model = KNeighborsRegressor(2, weights=weights, metric="nan_euclidean")
+    assert model.fit([[1, np.nan], [np.nan, 2]], [10, 90]).predict([[0, np.nan]]) == 10
+
+
+def test_negative_distances_can_be_ranked_but_not_weighed():
+    rows, y = [[1], [2], [-3], [-4]], [0, 7, 100, 100]
+    model = KNeighborsClassifier(2, metric=lambda a, b: -a @ b, tie_break="nearest").fit(rows, y)
+    assert model.predict([[1]]) == model.set_params(include_ties=True).predict([[1]]) == 7
+    for weights in ("distance", "gaussian"):
+        with pytest.raises(ValueError, match="negative distance"):
+            model.set_params(weights=weights).predict([[1]])
+
+
+@pytest.mark.parametrize("voters", ["k", "ties", "radius"])
+def test_a_weights_function_sees_all_the_queries_at_once(voters, monkeypatch):
+    def relative(distances):
+        return np.exp(-distances / (1 + distances.mean()))
+
+    model = make(voters, "regressor", weights=relative).fit(GRID, LABELS)
+    expected = model.predict(QUERIES)
+    if voters == "k":
+        distances, rows = model.kneighbors(QUERIES)
+        assert_allclose(expected, np.average(LABELS[rows], 1, relative(distances)))
+    monkeypatch.setattr(electorate, "VOTES_PER_BALLOT", 50)
+    monkeypatch.setattr(electorate, "VOTES_PER_SEARCH", 150)
+    assert_array_equal(model.predict(QUERIES), expected)

@@ -16,10 +16,18 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from vicinal._estimators.electorate import Ballots, Counter, poll
 from vicinal._estimators.snapshot import Snapshot
-from vicinal._estimators.validation import check_row_numbers, check_rows, check_targets
+from vicinal._estimators.targets import Labels
+from vicinal._estimators.validation import (
+    check_groups,
+    check_row_numbers,
+    check_rows,
+    check_targets,
+)
 from vicinal._estimators.voting import WEIGHTS, Weights
 from vicinal._metrics import resolve_metric
 from vicinal._search import Corpus, thread_count
+
+_SEARCH_PARAMS = ("metric", "p", "metric_params", "algorithm", "leaf_size")
 
 
 class NeighborsBase(MultiOutputMixin, BaseEstimator):
@@ -34,6 +42,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     include_ties = False  # a parameter only of the estimators that take a vote of the k nearest
     n_samples_fit_: int
     _snapshot: Snapshot
+    _fitted_with: dict[str, Any]  # the search parameters, as they were when the rows were indexed
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "algorithm": [StrOptions({"auto", "ball_tree", "kd_tree", "brute"})],
@@ -54,18 +63,21 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_snapshot")
 
-    def _fit(self, X: Any, y: Any = None, classes: ArrayLike | None = None) -> Self:
+    def _fit(self, X: Any, y: Any = None, classes: Any = None, groups: Any = None) -> Self:
         """Fit a copy and then take its attributes, so that a failure changes nothing."""
         self._validate_params()
         draft = copy.copy(self)
         corpus = draft._corpus_of(X)
-        draft._adopt(draft._snapshot_of(corpus, y, classes))
+        snapshot = draft._snapshot_of(corpus, y, classes)
+        if groups is not None:
+            snapshot = snapshot.replaced(groups=Labels.of(check_groups(groups, len(corpus))))
+        draft._adopt(snapshot)
         self.__dict__ = draft.__dict__
         return self
 
     def _corpus_of(self, X: Any) -> Corpus:
         """Return the corpus of some rows, or that of a tree or fitted estimator, metric and all."""
-        corpus, threads = lent_by(X), thread_count(self.n_jobs)
+        corpus = lent_by(X)
         if corpus is not None:
             self.n_features_in_ = corpus.n_columns
             self.__dict__.pop("feature_names_in_", None)
@@ -76,8 +88,14 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         if self.p is not None and "p" in (self.metric_params or {}):
             message = "metric_params has a p, which overrides the parameter p. Give only one."
             warnings.warn(message, SyntaxWarning, stacklevel=4)
+        return self._indexed(rows)
+
+    def _indexed(self, rows: Any) -> Corpus:
         metric = resolve_metric(self.metric, self.p, self.metric_params, rows)
-        return Corpus.of(rows, metric, self.algorithm, self.leaf_size, threads)
+        return Corpus.of(rows, metric, self.algorithm, self.leaf_size, thread_count(self.n_jobs))
+
+    def _search_params(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _SEARCH_PARAMS}
 
     def _snapshot_of(self, corpus: Corpus, y: Any, classes: ArrayLike | None) -> Snapshot:
         """Join the rows to their targets, if this kind of estimator has any."""
@@ -92,7 +110,13 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         }
 
     def _adopt(self, snapshot: Snapshot) -> None:
-        self.__dict__.update(self._attributes(snapshot), _snapshot=snapshot)
+        params = self._search_params()
+        if self.metric_params:
+            params["metric_params"] = {
+                name: value.copy() if isinstance(value, np.ndarray | list) else value
+                for name, value in self.metric_params.items()
+            }
+        self.__dict__.update(self._attributes(snapshot), _fitted_with=params, _snapshot=snapshot)
 
     def _fitted(self) -> Snapshot:
         """Return the snapshot. Call it once in each public method, and pass the result down."""
@@ -111,6 +135,28 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     def _asked(self, X: Any, corpus: Corpus) -> Any:
         """Return `X` as an electorate takes it: None becomes the training rows' numbers."""
         return np.arange(len(corpus)) if X is None else check_rows(X, self)
+
+
+class FromSnapshot:
+    """A fitted attribute that is worked out when it is read, so that an update need not."""
+
+    def __init__(self, read: Callable[[Any, Snapshot], Any]) -> None:
+        self._read = read
+        self.__doc__ = read.__doc__
+
+    def __get__(self, model: Any, owner: type | None = None) -> Any:
+        return self if model is None else self._read(model, model._fitted())
+
+
+def same_value(one: Any, other: Any) -> bool:
+    """Compare two values of a parameter, which may be or hold arrays."""
+    if one is other:
+        return True
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(same_value(one[k], other[k]) for k in one)
+    if isinstance(one, np.ndarray) or isinstance(other, np.ndarray):
+        return np.array_equal(one, other)
+    return bool(np.all(one == other))
 
 
 def lent_by(X: Any) -> Corpus | None:
@@ -142,7 +188,13 @@ class Unsupervised(NeighborsBase):
 class Updatable(NeighborsBase):
     """An estimator whose rows can be added to and removed without a refit."""
 
-    def partial_fit(self, X: Any, y: Any = None, classes: ArrayLike | None = None) -> Self:
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        classes: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Add rows after those already held, or fit the model if it has none.
 
         The model then answers exactly as a fresh fit on all the rows would. Other threads may
@@ -157,14 +209,18 @@ class Updatable(NeighborsBase):
         classes : array-like, default=None
             Classes that get a place in `classes_` even before they have rows; with several
             outputs, a list for each. Only classifiers use it.
+        groups : array-like of shape (n_rows,), default=None
+            The new rows' groups, if the model has groups: see `KNeighborsClassifier.fit`.
 
         Returns
         -------
         self
         """
         if not self.__sklearn_is_fitted__():
-            return self._fit(X, y, classes)
-        self._adopt(self._extended(self._snapshot, check_rows(X, self), y, classes))
+            return self._fit(X, y, classes, groups)
+        rows = check_rows(X, self)
+        keys = None if groups is None else check_groups(groups, rows.shape[0])
+        self._adopt(self._extended(self._current(), rows, y, classes, keys))
         return self
 
     def remove(self, rows: ArrayLike | slice) -> Self:
@@ -182,16 +238,29 @@ class Updatable(NeighborsBase):
         -------
         self
         """
-        snapshot = self._fitted()
+        snapshot = self._current()
         self._adopt(snapshot.without(check_row_numbers(rows, len(snapshot.corpus))))
         return self
 
+    def _current(self) -> Snapshot:
+        """Return the snapshot, indexed again if `set_params` has changed how to search."""
+        snapshot = self._fitted()
+        if same_value(self._fitted_with, self._search_params()):
+            return snapshot
+        return self._reindexed(snapshot)
+
+    def _reindexed(self, snapshot: Snapshot) -> Snapshot:
+        self._validate_params()
+        if "precomputed" in (self.metric, snapshot.corpus.metric.name):
+            raise ValueError("Rows of precomputed distances cannot be added or removed; fit again.")
+        return snapshot.replaced(corpus=self._indexed(snapshot.corpus.rows))
+
     def _extended(
-        self, snapshot: Snapshot, rows: Any, y: Any, classes: ArrayLike | None
+        self, snapshot: Snapshot, rows: Any, y: Any, classes: ArrayLike | None, keys: Any
     ) -> Snapshot:
         if snapshot.outputs:
             y = check_targets(y, rows.shape[0], self)
-        return snapshot.extended(rows, y)
+        return snapshot.extended(rows, y, keys)
 
 
 class Predictor(Updatable):
@@ -207,10 +276,10 @@ class Predictor(Updatable):
         "weights": [StrOptions(set(WEIGHTS)), callable, None],
     }
 
-    _electorate: Callable[[Corpus, Any], Ballots]
+    _electorate: Callable[[Snapshot, Any], Ballots]
     _counts: Callable[[Snapshot], Sequence[Any]]
 
-    def fit(self, X: Any, y: ArrayLike) -> Self:
+    def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Keep a copy of the training rows and their targets.
 
         Parameters
@@ -220,12 +289,16 @@ class Predictor(Updatable):
             fitted estimator lends its rows and its metric.
         y : array-like of shape (n_rows,) or (n_rows, n_outputs)
             The targets.
+        groups : array-like of shape (n_rows,), default=None
+            Each row's group, such as its patient. When the model judges its own rows (for queries
+            of None, and to calibrate sets, intervals and unusualness), it leaves out each row's
+            whole group. Predictions for new rows do not change.
 
         Returns
         -------
         self
         """
-        return self._fit(X, y)
+        return self._fit(X, y, groups=groups)
 
     def _weights(self) -> Weights:
         """Return the weighting in use, which a tuner chooses for itself."""
@@ -236,5 +309,5 @@ class Predictor(Updatable):
     ) -> list[np.ndarray]:
         """Return what each of `counters` makes of the weighed votes, or `blank` without any."""
         queries = self._asked(X, snapshot.corpus)
-        ballots = self._electorate(snapshot.corpus, queries)
+        ballots = self._electorate(snapshot, queries)
         return poll(ballots, queries.shape[0], counters, self._weights(), blank)

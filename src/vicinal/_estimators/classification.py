@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import column_or_1d
 
-from vicinal._estimators.base import Predictor
+from vicinal._estimators.base import FromSnapshot, Predictor, same_value
 from vicinal._estimators.conformal import PredictSetMixin
 from vicinal._estimators.counting import Plurality, pluralities
 from vicinal._estimators.explaining import ExplainMixin
@@ -23,7 +23,7 @@ from vicinal._estimators.neighbors import (
     RadiusNeighborsMixin,
 )
 from vicinal._estimators.snapshot import Snapshot, columns_of
-from vicinal._estimators.targets import Labels
+from vicinal._estimators.targets import Labels, join_labels
 from vicinal._estimators.validation import check_targets
 from vicinal._estimators.voting import TIE_TOLERANCE, Ballot, Weights
 from vicinal._search import Corpus
@@ -36,12 +36,17 @@ class Classifier(ClassifierMixin, ExplainMixin, Predictor):
 
     class_weight: Any = None  # a parameter of KNeighborsClassifier alone
     tie_break: str
-    classes_: Any
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Predictor._parameter_constraints,
         "tie_break": [StrOptions({"first", "nearest"})],
     }
+
+    @FromSnapshot
+    def classes_(self, snapshot: Snapshot) -> Any:
+        """The labels, ascending; with several outputs, a list with an array for each."""
+        classes = [labels.classes for labels in snapshot.outputs]
+        return classes if snapshot.outputs_2d else classes[0]
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict each query's class.
@@ -99,17 +104,14 @@ class Classifier(ClassifierMixin, ExplainMixin, Predictor):
         return _knowing(snapshot, classes)
 
     def _extended(
-        self, snapshot: Snapshot, rows: Any, y: Any, classes: ArrayLike | None
+        self, snapshot: Snapshot, rows: Any, y: Any, classes: ArrayLike | None, keys: Any
     ) -> Snapshot:
-        return _knowing(super()._extended(snapshot, rows, y, classes), classes)
+        return _knowing(super()._extended(snapshot, rows, y, classes, keys), classes)
 
     def _attributes(self, snapshot: Snapshot) -> dict[str, Any]:
-        self._counts(snapshot)  # refuses a bad class_weight
-        classes = [labels.classes for labels in snapshot.outputs]
-        return super()._attributes(snapshot) | {
-            "classes_": classes if snapshot.outputs_2d else classes[0],
-            "outputs_2d_": snapshot.outputs_2d,
-        }
+        if self.class_weight not in (None, "balanced"):
+            self._counts(snapshot)  # refuses a bad class_weight
+        return super()._attributes(snapshot) | {"outputs_2d_": snapshot.outputs_2d}
 
 
 class KNeighborsClassifier(KNeighborsMixin, Classifier, PredictSetMixin):
@@ -262,17 +264,23 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
         self.n_jobs = n_jobs
         self.tie_break = tie_break
 
+    @FromSnapshot
+    def outlier_label_(self, snapshot: Snapshot) -> list[Any] | None:
+        """The outlier label of each output."""
+        return self._outlier_labels(snapshot)
+
     def _attributes(self, snapshot: Snapshot) -> dict[str, Any]:
-        return super()._attributes(snapshot) | {"outlier_label_": self._outlier_labels(snapshot)}
+        if not same_value(self.outlier_label, "most_frequent"):
+            self._outlier_labels(snapshot)  # refuses a bad outlier_label
+        return super()._attributes(snapshot)
 
     def _predictions(self, snapshot: Snapshot, answers: list[np.ndarray]) -> np.ndarray:
         outliers = answers[0] == _NO_VOTERS
         if not outliers.any():
             return super()._predictions(snapshot, answers)
         found = zip(self._answer_for(outliers, snapshot), snapshot.outputs, answers, strict=True)
-        return snapshot.joined(
-            [np.where(outliers, label, labels.classes[won]) for label, labels, won in found]
-        )
+        # The code of a query with no voters is -1, which picks the label put at the end.
+        return snapshot.joined([_then(labels.classes, label)[won] for label, labels, won in found])
 
     def _probabilities(self, snapshot: Snapshot, X: Any) -> list[np.ndarray]:
         shares = super()._probabilities(snapshot, X)
@@ -319,6 +327,13 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
         return choices
 
 
+def _then(classes: np.ndarray, label: Any) -> np.ndarray:
+    """Return `classes` followed by `label`, in the classes' own type if that holds it."""
+    joined = join_labels([classes, np.array([label])])
+    narrow = joined.astype(classes.dtype) if joined.dtype.kind in "iu" else joined
+    return narrow if classes.dtype.kind in "iu" and narrow.tolist() == joined.tolist() else joined
+
+
 def _knowing(snapshot: Snapshot, classes: Any) -> Snapshot:
     """Return `snapshot` with a place for each of the classes announced to `partial_fit`."""
     if classes is None:
@@ -327,4 +342,4 @@ def _knowing(snapshot: Snapshot, classes: Any) -> Snapshot:
     if len(announced) != len(snapshot.outputs):
         raise ValueError(f"classes must hold a list for each of {len(snapshot.outputs)} outputs.")
     outputs = tuple(map(Labels.knowing, snapshot.outputs, announced))
-    return Snapshot(snapshot.corpus, outputs, snapshot.outputs_2d)
+    return snapshot.replaced(outputs=outputs)

@@ -26,10 +26,13 @@ T = TypeVar("T")
 
 # A larger model is calibrated on a sample of this many rows, which fixes a share to about 0.003.
 CALIBRATION_ROWS = 20_000
+# However many classes there are, each is calibrated on this many of its rows, if it has them.
+_FEWEST_PER_CLASS = 1000
 # A class's closeness counts for so little beside its votes that it only breaks their ties.
 _CLOSENESS = 1e-6
-# How far past the voters to look when a set needs classes that got no vote.
-_RUNNERS_UP = 30
+# How far past the voters to look when a set needs classes that got no vote. Covering each class
+# may take the last step, since a rare one is often missing from the nearest few dozen rows.
+_RUNNERS_UP = (0, 30, 250)
 # Fewer neighbours than this say too little about how much the targets vary near a query.
 _FEWEST_WITNESSES = 5
 # The share of the average error that is expected even where all the neighbours agree.
@@ -69,7 +72,9 @@ class UnusualnessMixin(NeighborsBase):
         queries = self._asked(X, corpus)
 
         def remoteness(queries: Any) -> np.ndarray:
-            ballots = electorate.nearest(corpus, queries, k, thread_count(self.n_jobs))
+            ballots = electorate.nearest(
+                corpus, queries, k, thread_count(self.n_jobs), snapshot.groups
+            )
             return poll(ballots, queries.shape[0], [lambda b: b.totals(b.distances)])[0]
 
         usual = snapshot.cached(
@@ -83,10 +88,11 @@ class _Calibrated(UnusualnessMixin, Predictor):
 
     _electorate: Callable[..., Ballots]
 
-    def _witnesses(self, corpus: Corpus, queries: Any, width: int) -> Ballots:
+    def _witnesses(self, snapshot: Snapshot, queries: Any, width: int) -> Ballots:
         """Search for `width` neighbours if there are so many, and always for k."""
-        most = 0 if _is_graph(corpus) else len(corpus) - 1
-        return self._electorate(corpus, queries, max(self._k(), min(width, most)))
+        corpus = snapshot.corpus
+        most = 0 if _is_graph(corpus) else electorate.most_neighbors(corpus, snapshot.groups)
+        return self._electorate(snapshot, queries, max(self._k(), min(width, most)))
 
     def _voters_among(self, witnesses: Ballot) -> Ballot:
         """Return the ballot that `predict` counts."""
@@ -107,7 +113,7 @@ class PredictSetMixin(_Calibrated):
 
     class_weight: Any
 
-    def predict_set(self, X: Any, confidence: float = 0.9) -> Any:
+    def predict_set(self, X: Any, confidence: float = 0.9, *, per_class: bool = False) -> Any:
         """Return, for each query, a set of classes that is likely to hold the true one.
 
         A set always holds the class that `predict` gives. Others join in order of their votes,
@@ -122,6 +128,9 @@ class PredictSetMixin(_Calibrated):
         confidence : float, default=0.9
             The share of sets that should hold the true class, between 0 and 1. If there are too
             few training rows to vouch for it, the sets hold every class.
+        per_class : bool, default=False
+            Whether that share should hold for the queries of each class, and not only on
+            average. Rare classes then join more sets, and one with too few rows joins all.
 
         Returns
         -------
@@ -140,38 +149,50 @@ class PredictSetMixin(_Calibrated):
         snapshot = self._fitted()
         _check_confidence(confidence)
         queries, counts = self._asked(X, snapshot.corpus), self._counts(snapshot)
-        for width in (self._k(), self._k() + _RUNNERS_UP):
-            bars = [_quantile(d, confidence) for d in self._doubts_of_truth(snapshot, width)]
-            if max(bars) < 1:
+        for width in np.add(self._k(), _RUNNERS_UP[: 2 + bool(per_class)]).tolist():
+            bars = [
+                self._bars(snapshot, output, width, confidence, per_class)
+                for output in range(len(counts))
+            ]
+            if not any((bar == 1).any() for bar in bars):
                 break  # only classes with a vote can pass, so the voters are enough to search for
         counters = [partial(self._sets, *pair) for pair in zip(counts, bars, strict=True)]
-        sets = poll(self._witnesses(snapshot.corpus, queries, width), queries.shape[0], counters)
+        sets = poll(self._witnesses(snapshot, queries, width), queries.shape[0], counters)
         return sets if snapshot.outputs_2d else sets[0]
 
-    def _sets(self, count: Plurality, bar: float, witnesses: Ballot) -> np.ndarray:
+    def _sets(self, count: Plurality, bar: np.ndarray, witnesses: Ballot) -> np.ndarray:
         """Mark each query's predicted class, and those whose doubt is within `bar`."""
         voters = self._voters_among(witnesses)
         sets = np.full((len(voters.sizes), count.n_classes), bar >= 1)
-        likely = np.flatnonzero(_doubts(witnesses, voters, count) <= bar)
+        likely = np.flatnonzero(
+            _doubts(witnesses, voters, count) <= bar[count.codes[witnesses.rows]]
+        )
         sets[witnesses.owners[likely], count.codes[witnesses.rows[likely]]] = True
         sets[np.arange(len(sets)), count.answers(voters)] = True
         return sets
 
-    def _doubts_of_truth(self, snapshot: Snapshot, width: int) -> np.ndarray:
-        """Return the doubts of the calibration rows' own classes: outputs x rows, ascending."""
+    def _bars(
+        self, snapshot: Snapshot, output: int, width: int, confidence: float, per_class: bool
+    ) -> np.ndarray:
+        """Return, for each class, the most doubt with which it joins a set."""
+        count = self._counts(snapshot)[output]
 
-        def measure(own_rows: np.ndarray) -> np.ndarray:
-            least = np.empty((len(snapshot.outputs), len(own_rows)))
-            for places, witnesses in self._witnesses(snapshot.corpus, own_rows, width):
-                voters = self._voters_among(witnesses)
-                for output, count in enumerate(self._counts(snapshot)):
-                    truth = count.codes[own_rows[places]].repeat(witnesses.sizes)
-                    doubts = _doubts(witnesses, voters, count)
-                    doubts[count.codes[witnesses.rows] != truth] = 1
-                    least[output, places] = np.minimum.reduceat(doubts, witnesses.starts)
-            return np.sort(least)
+        def measure(own_rows: np.ndarray) -> list[np.ndarray]:
+            if per_class:
+                own_rows = _calibration_rows_by_class(count.codes, count.n_classes)
+            least, truths = np.empty(len(own_rows)), count.codes[own_rows]
+            for places, witnesses in self._witnesses(snapshot, own_rows, width):
+                doubts = _doubts(witnesses, self._voters_among(witnesses), count)
+                doubts[count.codes[witnesses.rows] != truths[places].repeat(witnesses.sizes)] = 1
+                least[places] = np.minimum.reduceat(doubts, witnesses.starts)
+            if not per_class:
+                return [np.sort(least)]
+            ends = np.bincount(truths, minlength=count.n_classes).cumsum()
+            return np.split(least[np.lexsort((least, truths))], ends[:-1])
 
-        return self._calibration(snapshot, ("doubts", width, repr(self.class_weight)), measure)
+        key = ("doubts", output, width, per_class, repr(self.class_weight))
+        bars = [_quantile(d, confidence) for d in self._calibration(snapshot, key, measure)]
+        return np.broadcast_to(bars, count.n_classes)
 
 
 def _doubts(witnesses: Ballot, voters: Ballot, count: Plurality) -> np.ndarray:
@@ -242,7 +263,7 @@ class PredictIntervalMixin(_Calibrated):
     def _means_and_spreads(self, snapshot: Snapshot, queries: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the predictions and their mean gap from the neighbours, as outputs x queries."""
         means, spreads = np.empty((2, len(snapshot.outputs), queries.shape[0]))
-        for places, witnesses in self._witnesses(snapshot.corpus, queries, _FEWEST_WITNESSES):
+        for places, witnesses in self._witnesses(snapshot, queries, _FEWEST_WITNESSES):
             voters = self._voters_among(witnesses)
             for output, count in enumerate(self._counts(snapshot)):
                 means[output, places] = mean = count.answers(voters)
@@ -262,6 +283,14 @@ def _calibration_rows(corpus: Corpus) -> np.ndarray:
     """Choose by the number of rows alone, so that an updated model matches a fresh fit."""
     size = min(len(corpus), CALIBRATION_ROWS)
     return np.sort(np.random.default_rng(0).choice(len(corpus), size, replace=False))
+
+
+def _calibration_rows_by_class(codes: np.ndarray, n_classes: int) -> np.ndarray:
+    """Choose a fixed sample with an equal number of each class's rows, or all that it has."""
+    shuffled = np.random.default_rng(0).permutation(len(codes))
+    by_class = shuffled[codes[shuffled].argsort(kind="stable")]
+    places = np.arange(len(codes)) - codes[by_class].searchsorted(codes[by_class])
+    return np.sort(by_class[places < max(CALIBRATION_ROWS // n_classes, _FEWEST_PER_CLASS)])
 
 
 def _quantile(scores: np.ndarray, confidence: float) -> float:

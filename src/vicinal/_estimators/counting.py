@@ -13,7 +13,7 @@ import numpy as np
 
 from vicinal._estimators.ranking import spans
 from vicinal._estimators.targets import Labels
-from vicinal._estimators.voting import TIE_TOLERANCE, Ballot
+from vicinal._estimators.voting import Ballot, tie_limit
 
 WEIGHTS_FREE_OF_K = (None, "uniform", "distance")
 
@@ -76,7 +76,7 @@ class Plurality(NamedTuple):
         leading = support >= self._least_tied(np.maximum.reduceat(support, starts)).repeat(sizes)
         if self.tie_break == "nearest":
             nearest = np.minimum.reduceat(np.where(leading, distances, np.inf), starts)
-            leading &= distances <= (nearest * (1 + TIE_TOLERANCE)).repeat(sizes)
+            leading &= distances <= tie_limit(nearest).repeat(sizes)
         return np.minimum.reduceat(np.where(leading, self.codes[rows], self.n_classes), starts)
 
     def sweep(self, ballot: Ballot, sizes: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
@@ -97,8 +97,8 @@ class Plurality(NamedTuple):
             first = codes[ours] < codes[theirs]
             if self.tie_break == "first":
                 return first
-            near, far, slack = nearest[ours], nearest[theirs], 1 + TIE_TOLERANCE
-            return (near <= far * slack) & (first | (far > near * slack))
+            near, far = nearest[ours], nearest[theirs]
+            return (near <= tie_limit(far)) & (first | (far > tie_limit(near)))
 
         leaders = blocs[ballot.starts]
         for owners, joining, votes in _arrivals(ballot, sizes):

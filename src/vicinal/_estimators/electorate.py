@@ -11,9 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from vicinal._estimators.voting import TIE_TOLERANCE, VOTES_PER_BALLOT, Ballot, Weights
+from vicinal._estimators.targets import Labels
+from vicinal._estimators.voting import (
+    VOTES_PER_BALLOT,
+    Ballot,
+    Weights,
+    check_not_negative,
+    tie_limit,
+)
 from vicinal._search import Corpus, Nearest, Within
-from vicinal._search.results import offsets_of, without_self, without_self_within
+from vicinal._search.results import offsets_of, owners, unfilled, without_self, without_self_within
 
 Places = slice | np.ndarray
 Ballots = Iterable[tuple[Places, Ballot]]
@@ -26,27 +33,33 @@ PILOT_STEP = 13
 _FEWEST_PILOTED = 1000
 
 
-def nearest(corpus: Corpus, queries: Any, k: int, threads: int) -> Ballots:
+def nearest(
+    corpus: Corpus, queries: Any, k: int, threads: int, groups: Labels | None = None
+) -> Ballots:
     """The `k` nearest rows vote."""
     if queries.ndim == 2 and queries.shape[0] * k <= VOTES_PER_BALLOT:
         return [(slice(None), Ballot.of_nearest(corpus.nearest(queries, k, threads)))]
-    return _nearest_in_batches(corpus, queries, k, threads)
+    return _nearest_in_batches(corpus, queries, k, threads, groups)
 
 
-def _nearest_in_batches(corpus: Corpus, queries: Any, k: int, threads: int) -> Ballots:
+def _nearest_in_batches(
+    corpus: Corpus, queries: Any, k: int, threads: int, groups: Labels | None
+) -> Ballots:
     for batch in _runs(queries.shape[0], VOTES_PER_SEARCH // k):
-        distances, rows = _nearest(corpus, queries[batch], k, threads)
+        distances, rows = _nearest(corpus, queries[batch], k, threads, groups)
         for some in _runs(len(rows), VOTES_PER_BALLOT // k):
             places = slice(batch.start + some.start, batch.start + some.stop)
             yield places, Ballot.of_nearest(Nearest(distances[some], rows[some]))
 
 
-def nearest_with_ties(corpus: Corpus, queries: Any, k: int, threads: int) -> Ballots:
+def nearest_with_ties(
+    corpus: Corpus, queries: Any, k: int, threads: int, groups: Labels | None = None
+) -> Ballots:
     """The `k` nearest rows vote, and so does every row as near as the last of them."""
-    width = _width_for_ties(corpus, queries, k, threads)
+    width = _width_for_ties(corpus, queries, k, threads, groups)
     for batch in _runs(queries.shape[0], VOTES_PER_SEARCH // width):
         asked, places = queries[batch], np.arange(batch.start, batch.stop)
-        distances, rows = _nearest(corpus, asked, width, threads)
+        distances, rows = _nearest(corpus, asked, width, threads, groups)
         radii, voting = _ties(distances, k)
         unfinished = np.flatnonzero(voting[:, -1])
         voting[unfinished] = False
@@ -54,14 +67,20 @@ def nearest_with_ties(corpus: Corpus, queries: Any, k: int, threads: int) -> Bal
             offsets = offsets_of(np.count_nonzero(voting, axis=1))
             yield from _ballots(places, Within(offsets, distances[voting], rows[voting]))
         if len(unfinished):
+            check_not_negative(radii[unfinished], "include_ties")
             # Any one of these may tie with every row, so each is counted.
-            ballots = within(corpus, asked[unfinished], radii[unfinished], threads, step=1)
+            ballots = within(corpus, asked[unfinished], radii[unfinished], threads, groups, step=1)
             for among, ballot in ballots:
                 yield places[unfinished[among]], ballot
 
 
 def within(
-    corpus: Corpus, queries: Any, radius: Any, threads: int, step: int = PILOT_STEP
+    corpus: Corpus,
+    queries: Any,
+    radius: Any,
+    threads: int,
+    groups: Labels | None = None,
+    step: int = PILOT_STEP,
 ) -> Ballots:
     """The rows within `radius` vote. A count around every `step`-th query sizes the batches."""
     n_queries = queries.shape[0]
@@ -74,7 +93,31 @@ def within(
         found = corpus.within(_points(corpus, asked), radii[start:stop], threads)
         if asked.ndim == 1:
             found = without_self_within(found, asked)
+            if groups is not None:
+                query = owners(found.offsets)
+                keep = groups.codes[found.rows] != groups.codes[asked][query]
+                offsets = offsets_of(np.bincount(query[keep], minlength=len(asked)))
+                found = Within(offsets, found.distances[keep], found.rows[keep])
         yield from _ballots(np.arange(start, stop), found)
+
+
+def whole(ballots: Ballots) -> Ballots:
+    """Join the ballots into one, in order of query, for a function that must see them all."""
+    parts = list(ballots)
+    if len(parts) == 1:
+        return parts
+    numbers = np.concatenate([np.r_[places] for places, _ in parts])
+    sizes, distances, rows = (
+        np.concatenate([getattr(ballot, name) for _, ballot in parts])
+        for name in ("sizes", "distances", "rows")
+    )
+    order, votes = numbers.argsort(), numbers.repeat(sizes).argsort(kind="stable")
+    return [(numbers[order], Ballot.of(sizes[order], distances[votes], rows[votes]))]
+
+
+def most_neighbors(corpus: Corpus, groups: Labels | None) -> int:
+    """Return how many neighbours every training row has, once it and its group are left out."""
+    return len(corpus) - (1 if groups is None else int(groups.counts.max()))
 
 
 def poll(
@@ -97,15 +140,41 @@ def poll(
     return results
 
 
-def _nearest(corpus: Corpus, queries: Any, k: int, threads: int) -> Nearest:
+def _nearest(corpus: Corpus, queries: Any, k: int, threads: int, groups: Labels | None) -> Nearest:
     if queries.ndim == 2:
         return corpus.nearest(queries, k, threads)
+    if groups is not None:
+        return _nearest_in_other_groups(corpus, queries, k, threads, groups)
     if k >= len(corpus):
         raise ValueError(
             f"This leaves each training row out in turn, so n_neighbors={k} needs at least "
             f"{k + 1} rows, but the model has {len(corpus)}. Fit more rows, or lower n_neighbors."
         )
     return without_self(corpus.nearest(_points(corpus, queries), k + 1, threads), queries)
+
+
+def _nearest_in_other_groups(
+    corpus: Corpus, own_rows: np.ndarray, k: int, threads: int, groups: Labels
+) -> Nearest:
+    """Search past each row's own group, together for the rows whose groups are of like size."""
+    if k > most_neighbors(corpus, groups):
+        raise ValueError(
+            f"This leaves each group out in turn, so n_neighbors={k} needs as many rows outside "
+            f"the largest group, but there are {most_neighbors(corpus, groups)}. Fit more "
+            "groups, or lower n_neighbors."
+        )
+    result, keys = unfilled(len(own_rows), k), groups.codes
+    widths = np.minimum(k + 2 ** np.ceil(np.log2(groups.counts[keys[own_rows]])), len(corpus))
+    for width in np.unique(widths).astype(int).tolist():
+        alike = np.flatnonzero(widths == width)
+        for batch in _runs(len(alike), VOTES_PER_SEARCH // width):
+            places = alike[batch]
+            distances, rows = corpus.nearest(corpus.take(own_rows[places]), width, threads)
+            keep = keys[rows] != keys[own_rows[places], None]
+            keep &= keep.cumsum(axis=1) <= k
+            result.distances[places] = distances[keep].reshape(-1, k)
+            result.rows[places] = rows[keep].reshape(-1, k)
+    return result
 
 
 def _points(corpus: Corpus, queries: Any) -> Any:
@@ -116,20 +185,22 @@ def _points(corpus: Corpus, queries: Any) -> Any:
     return corpus.take(queries)
 
 
-def _width_for_ties(corpus: Corpus, queries: Any, k: int, threads: int) -> int:
+def _width_for_ties(
+    corpus: Corpus, queries: Any, k: int, threads: int, groups: Labels | None
+) -> int:
     """Return how many neighbours to search for, so as to see the end of most queries' ties."""
     if corpus.metric.name == "precomputed":
         return k  # a graph may hold no more
-    width = max(k, min(2 * k + 10, len(corpus) - 1))
+    width = max(k, min(2 * k + 10, most_neighbors(corpus, groups if queries.ndim == 1 else None)))
     if queries.shape[0] < _FEWEST_PILOTED:
         return width
-    _, voting = _ties(_nearest(corpus, queries[::PILOT_STEP], width, threads).distances, k)
+    _, voting = _ties(_nearest(corpus, queries[::PILOT_STEP], width, threads, groups).distances, k)
     return min(width, int(np.quantile(voting.sum(axis=1), 0.97)) + 1)
 
 
 def _ties(distances: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Return how far each query's tie with its k-th neighbour reaches, and who is that near."""
-    radii = distances[:, k - 1] * (1 + TIE_TOLERANCE)
+    radii = tie_limit(distances[:, k - 1])
     return radii, distances <= radii[:, None]
 
 

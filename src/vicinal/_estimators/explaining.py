@@ -75,7 +75,7 @@ class ExplainMixin(Predictor):
         if hasattr(self, "_k"):
             _check_size(len(numbers) * min(self._k(), len(snapshot.corpus)), n_columns)
         parts, n_voters = [], 0
-        for places, ballot in self._electorate(snapshot.corpus, queries):
+        for places, ballot in self._electorate(snapshot, queries):
             part = self._describe(snapshot, numbers[places], ballot.weighed(self._weights()))
             n_voters += len(ballot.rows)
             _check_size(n_voters, n_columns)

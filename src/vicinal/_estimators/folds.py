@@ -6,6 +6,7 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import Tags
 
@@ -80,11 +81,25 @@ class Fold:
             return count, ballot
         # The row left out is missing from the class sizes too, as it would be after a refit.
         labels = self._snapshot.outputs[output]
+        if self._snapshot.groups is not None:
+            return count._replace(factors=None), ballot.scaled(
+                self._factors(output, places, ballot)
+            )
         own, theirs = labels.codes[places].repeat(ballot.sizes), labels.codes[ballot.rows]
         n_classes = len(labels.classes) - (labels.counts[own] == 1)
         sizes = labels.counts[theirs] - (theirs == own)
         factors = (len(labels.codes) - 1) / (n_classes * sizes)
         return count._replace(factors=None), ballot.scaled(factors)
+
+    def _factors(self, output: int, places: Places, ballot: Ballot) -> np.ndarray:
+        """Return 1 / the size of each voter's class, without the query's group."""
+        labels, groups = self._snapshot.outputs[output], self._snapshot.groups.codes
+        cells = self._snapshot.cached(
+            ("classes by group", output),
+            lambda: sparse.csr_array((np.ones(len(groups)), (groups, labels.codes))),
+        )
+        theirs = labels.codes[ballot.rows]
+        return 1 / (labels.counts[theirs] - cells[groups[places].repeat(ballot.sizes), theirs])
 
     def _rankings(self) -> Iterator[tuple[Places, Ranking]]:
         if self._kept is not None:
@@ -93,7 +108,7 @@ class Fold:
         model, corpus, k = self.model, self._snapshot.corpus, self.ks[-1]
         queries = np.arange(len(corpus)) if self.leave_one_out else self.rows
         room, kept = max(_MOST_KEPT_VOTES, 2 * k * queries.shape[0]), []
-        for places, ballot in model._electorate(corpus, queries, k):
+        for places, ballot in model._electorate(self._snapshot, queries, k):
             ranked = places, Ranking(ballot, model.include_ties)
             room -= len(ballot.rows)
             if room >= 0:

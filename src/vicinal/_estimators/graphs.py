@@ -8,7 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import StrOptions
 
 from vicinal._estimators.adjacency import adjacency, check_mode
-from vicinal._estimators.base import NeighborsBase, Unsupervised
+from vicinal._estimators.base import NeighborsBase, Unsupervised, same_value
 from vicinal._estimators.neighbors import (
     K_CONSTRAINT,
     RADIUS_CONSTRAINT,
@@ -120,18 +120,12 @@ def _corpus_of(X: Any, n_jobs: int | None, **metric: Any) -> Corpus:
     if isinstance(X, NeighborsBase):
         for name, asked in metric.items():
             fitted = getattr(X, name)
-            if not _same(asked, fitted):
+            if not same_value(asked, fitted):
                 raise ValueError(
                     f"The graph was asked for with {name}={asked!r}, but the estimator has "
                     f"{name}={fitted!r}. Pass the estimator's, or pass its rows."
                 )
     return NearestNeighbors(n_jobs=n_jobs, **metric).fit(X)._fitted().corpus
-
-
-def _same(one: Any, other: Any) -> bool:
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
-    return np.array_equal(one, other)
 
 
 def _self_first(found: Nearest) -> Nearest:

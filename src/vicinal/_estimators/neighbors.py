@@ -12,6 +12,7 @@ from vicinal._estimators import electorate
 from vicinal._estimators.adjacency import adjacency, check_mode
 from vicinal._estimators.base import NeighborsBase, Unsupervised, Updatable
 from vicinal._estimators.conformal import UnusualnessMixin
+from vicinal._estimators.snapshot import Snapshot
 from vicinal._estimators.validation import check_k
 from vicinal._search import Corpus, Nearest, Within, thread_count
 
@@ -23,6 +24,7 @@ class KNeighborsMixin(NeighborsBase):
     """Searches for the k nearest rows."""
 
     n_neighbors: Any
+    _weights: Callable[[], Any]
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -75,15 +77,22 @@ class KNeighborsMixin(NeighborsBase):
     def _nearest(self, corpus: Corpus, queries: Any, n_neighbors: int | None = None) -> Nearest:
         return corpus.nearest(queries, self._k(n_neighbors), thread_count(self.n_jobs))
 
-    def _electorate(self, corpus: Corpus, queries: Any, k: int | None = None) -> electorate.Ballots:
+    def _electorate(
+        self, snapshot: Snapshot, queries: Any, k: int | None = None
+    ) -> electorate.Ballots:
         find = electorate.nearest_with_ties if self.include_ties else electorate.nearest
-        return find(corpus, queries, self._k(k), thread_count(self.n_jobs))
+        corpus, k = snapshot.corpus, self._k(k)
+        ballots = find(corpus, queries, k, thread_count(self.n_jobs), snapshot.groups)
+        if (corpus.metric.takes_nan or corpus.metric.formula is None) and k < len(corpus):
+            ballots = ((places, ballot.checked_finite()) for places, ballot in ballots)
+        return electorate.whole(ballots) if callable(self._weights()) else ballots
 
 
 class RadiusNeighborsMixin(NeighborsBase):
     """Searches for the rows within a radius."""
 
     radius: Any
+    _weights: Callable[[], Any]
 
     def radius_neighbors(
         self,
@@ -152,8 +161,12 @@ class RadiusNeighborsMixin(NeighborsBase):
     def _within(self, corpus: Corpus, queries: Any, radius: Any = None) -> Within:
         return corpus.within(queries, self._radius(radius), thread_count(self.n_jobs))
 
-    def _electorate(self, corpus: Corpus, queries: Any) -> electorate.Ballots:
-        return electorate.within(corpus, queries, self._radius(), thread_count(self.n_jobs))
+    def _electorate(self, snapshot: Snapshot, queries: Any) -> electorate.Ballots:
+        threads = thread_count(self.n_jobs)
+        ballots = electorate.within(
+            snapshot.corpus, queries, self._radius(), threads, snapshot.groups
+        )
+        return electorate.whole(ballots) if callable(self._weights()) else ballots
 
 
 class NearestNeighbors(

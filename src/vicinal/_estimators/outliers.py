@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from vicinal._estimators.base import NeighborsBase, Unsupervised
 from vicinal._estimators.neighbors import K_CONSTRAINT, KNeighborsMixin
 from vicinal._estimators.snapshot import Snapshot
+from vicinal._estimators.voting import check_not_negative
 from vicinal._search import Corpus, Nearest, thread_count
 from vicinal._search.results import owners
 
@@ -34,6 +35,7 @@ class _Densities(NamedTuple):
 
 def _density(found: Nearest, radii: np.ndarray) -> np.ndarray:
     """Return 1 / the mean distance to the neighbours, each counted as at least its radius."""
+    check_not_negative(found.distances[:, 0], "a density")
     reach = radii[found.rows]
     np.maximum(reach, found.distances, out=reach)
     return 1 / (reach.mean(axis=1) + _LEAST_REACH)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from vicinal._estimators.voting import TIE_TOLERANCE, Ballot, layout
+from vicinal._estimators.voting import Ballot, layout, tie_limit
 from vicinal._search import Nearest
 
 
@@ -20,7 +20,7 @@ class Ranking:
         found, starts, _, distances, _, _ = self.ballot
         sizes = np.full(len(starts), k)
         if self._include_ties:
-            limits = distances[starts + k - 1] * (1 + TIE_TOLERANCE)
+            limits = tie_limit(distances[starts + k - 1])
             tied = np.flatnonzero((found > k) & (distances.take(starts + k, mode="clip") <= limits))
             if len(tied):
                 ends = self._keys.searchsorted(_pairs(tied, limits[tied]), side="right")

@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from vicinal._estimators.targets import Labels, join_labels
 from vicinal._search import Corpus
 
 T = TypeVar("T")
@@ -26,11 +27,18 @@ class Snapshot:
         One for each column of `y`; empty for a model without targets.
     outputs_2d : bool
         Whether predictions have an axis for the outputs.
+    groups : Labels or None
+        Each row's group, which is left out with it whenever the model judges its own rows.
     """
 
     def __init__(
-        self, corpus: Corpus, outputs: tuple[Any, ...] = (), outputs_2d: bool = False
+        self,
+        corpus: Corpus,
+        outputs: tuple[Any, ...] = (),
+        outputs_2d: bool = False,
+        groups: Labels | None = None,
     ) -> None:
+        self.groups = groups
         self.corpus = corpus
         self.outputs = outputs
         self.outputs_2d = outputs_2d
@@ -39,7 +47,7 @@ class Snapshot:
         self._locks: dict[int, threading.RLock] = {}
 
     def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
-        return type(self), (self.corpus, self.outputs, self.outputs_2d)
+        return type(self), (self.corpus, self.outputs, self.outputs_2d, self.groups)
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Return `compute()`, worked out once for each `key` and never pickled."""
@@ -50,9 +58,18 @@ class Snapshot:
 
     def joined(self, answers: list[np.ndarray]) -> np.ndarray:
         """Return an array for each output as one, in the shape that `y` had."""
-        return np.stack(answers, axis=1) if self.outputs_2d else answers[0]
+        if not self.outputs_2d:
+            return answers[0]
+        return np.ascontiguousarray(
+            join_labels(answers).reshape(len(answers), *answers[0].shape).swapaxes(0, 1)
+        )
 
-    def extended(self, rows: Any, y: np.ndarray) -> Self:
+    def replaced(self, **changes: Any) -> Self:
+        """Return a snapshot with some of the attributes changed."""
+        kept = {name: getattr(self, name) for name in ("corpus", "outputs", "outputs_2d", "groups")}
+        return type(self)(**kept | changes)
+
+    def extended(self, rows: Any, y: np.ndarray, keys: np.ndarray | None) -> Self:
         """Return a snapshot with `rows` added after the last, and their targets `y` if needed."""
         outputs = self.outputs
         if outputs:
@@ -62,12 +79,16 @@ class Snapshot:
                     f"y has {len(columns)} columns, but the model was fitted on {len(outputs)}."
                 )
             outputs = tuple(old.extended(new) for old, new in zip(outputs, columns, strict=True))
-        return type(self)(self.corpus.extended(rows), outputs, self.outputs_2d)
+        if (keys is None) != (self.groups is None):
+            raise ValueError("Give groups for all of a model's rows, or for none of them.")
+        groups = None if self.groups is None or keys is None else self.groups.extended(keys)
+        return type(self)(self.corpus.extended(rows), outputs, self.outputs_2d, groups)
 
     def without(self, rows: np.ndarray) -> Self:
         """Return a snapshot without the distinct row numbers `rows`."""
         outputs = tuple(output.without(rows) for output in self.outputs)
-        return type(self)(self.corpus.without(rows), outputs, self.outputs_2d)
+        groups = None if self.groups is None else self.groups.without(rows)
+        return type(self)(self.corpus.without(rows), outputs, self.outputs_2d, groups)
 
 
 def columns_of(y: np.ndarray) -> np.ndarray:

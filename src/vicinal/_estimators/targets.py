@@ -1,6 +1,7 @@
 """The training rows' targets, one immutable object for each column of `y`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from numbers import Number
 from typing import Any, NamedTuple, Self
 
@@ -9,6 +10,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils.multiclass import check_classification_targets
 
 _LARGEST_TARGET = 1e290
+_FIRST_INEXACT = 2.0**53  # from here on, float64 cannot hold every integer
+# Additions wait to be encoded until there is one for this many rows, which bounds their memory.
+_ROWS_PER_PENDING = 16
 
 
 class Column:
@@ -59,12 +63,43 @@ class Values(NamedTuple):
         return Values(Column(np.delete(self.values, rows)))
 
 
-class Labels(NamedTuple):
-    """A classifier's targets: row ``i`` is of class ``classes[codes[i]]``."""
-
-    classes: np.ndarray  # ascending
-    counts: np.ndarray  # of the rows in each class; 0 for a class that was only announced
+class _Encoded(NamedTuple):
+    classes: np.ndarray
+    counts: np.ndarray
     column: Column
+
+
+class _Pending(NamedTuple):
+    """Labels that were added and are not encoded yet, as a linked list with the newest first."""
+
+    labels: np.ndarray
+    earlier: "_Pending | None"
+    length: int
+
+
+class Labels:
+    """A classifier's targets: row ``i`` is of class ``classes[codes[i]]``.
+
+    A new class changes the code of every class that sorts after it. So added labels are only
+    checked at first, and are encoded together when they are next read.
+    """
+
+    # One attribute, so that another thread never sees half of a change.
+    _parts: tuple[_Encoded, _Pending | None]
+
+    def __new__(
+        cls,
+        classes: np.ndarray,
+        counts: np.ndarray,
+        column: Column,
+        pending: _Pending | None = None,
+    ) -> Self:
+        self = super().__new__(cls)
+        self._parts = _Encoded(classes, counts, column), pending
+        return self
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
+        return type(self), tuple(self._encoded())
 
     @classmethod
     def of(cls, y: np.ndarray) -> Self:
@@ -72,28 +107,45 @@ class Labels(NamedTuple):
         return cls(classes, np.bincount(codes), Column(codes))
 
     @property
+    def classes(self) -> np.ndarray:
+        """The distinct labels, ascending."""
+        return self._encoded().classes
+
+    @property
+    def counts(self) -> np.ndarray:
+        """The number of rows in each class; 0 for a class that was only announced."""
+        return self._encoded().counts
+
+    @property
     def codes(self) -> np.ndarray:
-        return self.column.array
+        return self._encoded().column.array
 
     def can_hold(self, label: Any) -> bool:
         """Say whether `label` is of the same kind as the classes: a number, or text."""
-        return _kind_of(label) is _kind_of(self.classes[0])
+        return _kind_of(label) is _kind_of(self._parts[0].classes[0])
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         return self.classes[self.codes[rows]]
 
     def knowing(self, classes: ArrayLike) -> "Labels":
         """Return the same labels, with a place among the classes for each of `classes`."""
-        return self._admitting(_encode(np.ravel(classes))[0]) if np.size(classes) else self
+        if not np.size(classes):
+            return self
+        announced = _encode(as_labels(classes).ravel())[0]
+        self._check_kind(announced)
+        return Labels(*_with_classes(self._encoded(), announced)[0])
 
     def extended(self, y: np.ndarray) -> "Labels":
-        labels, codes = self, self._known_codes(y)
-        if codes is None:
-            arriving, codes = _encode(y)
-            labels = self._admitting(arriving)
-            codes = labels.classes.searchsorted(arriving)[codes]
-        counts = labels.counts + np.bincount(codes, minlength=len(labels.classes))
-        return Labels(labels.classes, counts, labels.column.extended(codes))
+        arriving, codes = _encode(y)
+        self._check_kind(arriving)
+        encoded, earlier = self._parts
+        pending = _Pending(arriving[codes], earlier, 1 + (earlier.length if earlier else 0))
+        labels = Labels(*encoded, pending)
+        # Only numbers and text are sure to sort among the classes; others must fail here.
+        is_plain = _kind_of(arriving[0]) in (Number, str)
+        if not is_plain or pending.length * _ROWS_PER_PENDING > len(encoded.column.array):
+            labels._encoded()
+        return labels
 
     def without(self, rows: np.ndarray) -> "Labels":
         """Drop `rows`, and each class that loses its last row with them."""
@@ -120,26 +172,87 @@ class Labels(NamedTuple):
             raise ValueError(f"class_weight must be positive and finite, but is {class_weight}.")
         return weights.astype(float)
 
-    def _known_codes(self, y: np.ndarray) -> np.ndarray | None:
-        """Return the codes of `y`, if it is of the classes' own plain type and has no new one."""
-        if y.dtype != self.classes.dtype or y.dtype.hasobject:
-            return None
-        codes = self.classes.searchsorted(y)
-        return codes if (self.classes.take(codes, mode="clip") == y).all() else None
-
-    def _admitting(self, arriving: np.ndarray) -> "Labels":
+    def _check_kind(self, arriving: np.ndarray) -> None:
         if not self.can_hold(arriving[0]):
             raise ValueError(
                 f"The new labels {arriving} are of another type than the classes {self.classes}. "
                 "Convert them to that type."
             )
-        classes = np.union1d(self.classes, arriving)
-        if len(classes) == len(self.classes):
-            return Labels(classes, self.counts, self.column)
-        new_codes = classes.searchsorted(self.classes)
+
+    def _encoded(self) -> _Encoded:
+        encoded, pending = self._parts
+        if pending is None:
+            return encoded
+        added = []
+        while pending is not None:
+            added.append(pending.labels)
+            pending = pending.earlier
+        arriving, codes = _encode(join_labels(added[::-1]))
+        (classes, counts, column), places = _with_classes(encoded, arriving)
+        counts = counts + np.bincount(places[codes], minlength=len(classes))
+        encoded = _Encoded(classes, counts, column.extended(places[codes]))
+        self._parts = encoded, None
+        return encoded
+
+
+def as_labels(labels: Any) -> np.ndarray:
+    """Return `labels` as an array in which each keeps its value.
+
+    NumPy turns the numbers and NaNs in a list of text into text. It also turns a list of integers
+    into floats if no integer type holds them all, or if one float is among them.
+    """
+    array = np.asarray(labels)
+    if isinstance(labels, np.ndarray) or not array.size:
+        return array
+    if array.dtype.kind == "U" or _may_be_rounded(array):
+        objects = np.asarray(labels, dtype=object)
+        if list(map(_plain, objects.flat)) != array.ravel().tolist():
+            return objects
+    return array
+
+
+def join_labels(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Concatenate arrays of labels, in a type that holds each exactly."""
+    kinds = {part.dtype.kind for part in parts}
+    if len(kinds) > 1 and not kinds <= set("biuf"):
+        return np.concatenate(parts, dtype=object)
+    joined = np.concatenate(parts)
+    if len(kinds) > 1 and (_may_be_rounded(joined) or (joined.dtype.kind == "f") > ("f" in kinds)):
+        return _integers(np.concatenate(parts, dtype=object))
+    return joined
+
+
+def _may_be_rounded(array: np.ndarray) -> bool:
+    return array.dtype.kind == "f" and abs(array).max(initial=0) >= _FIRST_INEXACT
+
+
+def _plain(label: Any) -> Any:
+    """Return NumPy's scalar as Python's, whose comparisons of integers and floats are exact."""
+    return label.item() if isinstance(label, np.generic) else label
+
+
+def _integers(numbers: np.ndarray) -> np.ndarray:
+    """Return whole numbers as int64 or uint64 if either holds them all, and else as objects."""
+    values = [int(number) for number in numbers]
+    for dtype in (np.int64, np.uint64):
+        with suppress(OverflowError):
+            return np.array(values, dtype)
+    return np.array(values, object)
+
+
+def _with_classes(encoded: _Encoded, arriving: np.ndarray) -> tuple[_Encoded, np.ndarray]:
+    """Add the distinct labels `arriving` to the classes. Also return the code of each."""
+    known, counts, column = encoded
+    if known.dtype == arriving.dtype != object:
+        places = known.searchsorted(arriving)
+        if (known.take(places, mode="clip") == arriving).all():
+            return encoded, places
+    classes, places = _encode(join_labels([known, arriving]))
+    if len(classes) > len(known):
         counts = np.zeros(len(classes), dtype=np.intp)
-        counts[new_codes] = self.counts
-        return Labels(classes, counts, Column(new_codes[self.codes]))
+        counts[places[: len(known)]] = encoded.counts
+        column = Column(places[column.array])
+    return _Encoded(classes, counts, column), places[len(known) :]
 
 
 def _check_values(y: np.ndarray) -> np.ndarray:
@@ -178,7 +291,13 @@ def _encode_objects(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if all(isinstance(label, Number) for label in distinct):
         numbers = np.array(y.tolist())
         if numbers.dtype != object:
-            return _encode(numbers)
+            encoded = _encode(numbers)  # refuses fractions and NaN
+            if not _may_be_rounded(numbers):
+                return encoded
+            y = _integers(y)
+            if y.dtype != object:
+                return _encode(y)
+            distinct = set(y)
     try:
         if not all(label is not None and label == label for label in distinct):
             raise TypeError("a label is missing")

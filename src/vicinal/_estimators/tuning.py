@@ -16,8 +16,10 @@ from sklearn.model_selection import check_cv
 
 from vicinal._estimators.base import Predictor, lent_by
 from vicinal._estimators.classification import KNeighborsClassifier
+from vicinal._estimators.electorate import most_neighbors
 from vicinal._estimators.folds import Fold, Scorer
 from vicinal._estimators.regression import KNeighborsRegressor
+from vicinal._estimators.snapshot import Snapshot
 from vicinal._estimators.validation import check_k, check_targets
 from vicinal._estimators.voting import Weights
 
@@ -53,7 +55,8 @@ class _Tuner(Predictor):
         y : array-like of shape (n_rows,) or (n_rows, n_outputs)
             The targets.
         groups : array-like of shape (n_rows,), default=None
-            Each row's group, for a `cv` such as `GroupKFold`.
+            Each row's group. With `cv=None`, each row is scored without its whole group; any
+            other `cv`, such as `GroupKFold`, is given the groups. The fitted model keeps them.
 
         Returns
         -------
@@ -64,23 +67,30 @@ class _Tuner(Predictor):
     def _fit(self, X: Any, y: Any = None, classes: Any = None, groups: Any = None) -> Self:
         self._validate_params()
         ps, weightings = list(self._choices("p")), list(self._choices("weights"))
-        model = self._candidate(p=ps[0])._fit(X, y, classes)
+        model = self._candidate(p=ps[0])._fit(X, y, classes, groups)
         rows = model._fitted().corpus.rows
         targets = check_targets(y, rows.shape[0], self)
         if not model._fitted().outputs_2d:
             targets = targets.ravel()
         splits = self._splits(rows, targets, groups)
-        ks = list(self._ks(min((len(train) for train, _ in splits), default=len(targets) - 1)))
+        most = most_neighbors(model._fitted().corpus, model._fitted().groups)
+        if not splits and groups is not None and not most:
+            raise ValueError("Leaving out a group needs at least 2 groups, but there is 1.")
+        ks = list(self._ks(min((len(train) for train, _ in splits), default=most)))
 
         ascending, scorer = sorted(set(ks)), self._scorer(model, targets)
         trial, truths = self._as_scored(model, targets)
+        # With a function as its weights, a fold's search comes whole, as that function needs.
+        trial.weights = next(filter(callable, weightings), "uniform")
         if lent_by(X) is not None:
             trial.metric = model.effective_metric_
             trial.metric_params = model.effective_metric_params_
         table = [
             [fold.scores(weights, scorer, truth) for weights in weightings]
             for p in ps
-            for fold, truth in _folds(trial.set_params(p=p), rows, truths, splits, ascending)
+            for fold, truth in _folds(
+                trial.set_params(p=p), rows, truths, groups, splits, ascending
+            )
         ]
         scores = np.reshape(table, (len(ps), -1, len(weightings), len(ascending)))
         by_candidate = scores.transpose(3, 0, 2, 1)[np.searchsorted(ascending, ks)]
@@ -90,7 +100,7 @@ class _Tuner(Predictor):
         best = int(results["rank_test_score"].argmin())
         self._warn_if_class_weight_is_undone(grid[best]["n_neighbors"], ks)
         if grid[best]["p"] != ps[0]:
-            model = self._candidate(p=grid[best]["p"])._fit(X, targets, classes)
+            model = self._candidate(p=grid[best]["p"])._fit(X, targets, classes, groups)
         draft = copy.copy(self)
         draft._corpus_of(model)  # takes the number and names of its columns
         draft._adopt(model._fitted())
@@ -102,6 +112,12 @@ class _Tuner(Predictor):
         )
         self.__dict__ = draft.__dict__
         return self
+
+    def _reindexed(self, snapshot: Snapshot) -> Snapshot:
+        raise ValueError(
+            "The metric or another search parameter has changed since the best parameters were "
+            "chosen. Call fit to choose again, or set it back."
+        )
 
     def _k(self, n_neighbors: int | None = None) -> int:
         return check_k(self.best_params_["n_neighbors"] if n_neighbors is None else n_neighbors)
@@ -146,8 +162,6 @@ class _Tuner(Predictor):
     def _splits(self, rows: Any, y: np.ndarray, groups: Any) -> list[Split]:
         """Return each fold's training and test row numbers; none for leave-one-out."""
         if self.cv is None:
-            if groups is not None:
-                raise ValueError("groups needs a cv that uses them, such as GroupKFold().")
             return []
         splits = list(check_cv(self.cv, y, classifier=is_classifier(self)).split(rows, y, groups))
         numbers = np.arange(len(y))
@@ -187,11 +201,11 @@ class _Tuner(Predictor):
 
 
 def _folds(
-    model: Any, rows: Any, y: np.ndarray, splits: list[Split], ks: list[int]
+    model: Any, rows: Any, y: np.ndarray, groups: Any, splits: list[Split], ks: list[int]
 ) -> Iterator[tuple[Fold, np.ndarray]]:
     """Fit `model` on each fold in turn. Yield the fold, with the true targets of its test rows."""
     if not splits:
-        yield Fold(model.fit(rows, y), rows, ks, leave_one_out=True), y
+        yield Fold(model.fit(rows, y, groups), rows, ks, leave_one_out=True), y
     for train, test in splits:
         known, held_out = rows[train], rows[test]
         if model.metric == "precomputed":

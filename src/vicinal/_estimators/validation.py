@@ -14,6 +14,8 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
+from vicinal._estimators.targets import Labels, as_labels
+
 _AS_GIVEN = {"accept_sparse": "csr", "ensure_all_finite": False}
 _ARRAYS = (np.ndarray, np.memmap)
 _SHORT = 100  # rows: so few that converting them in vain costs nothing
@@ -62,7 +64,7 @@ def check_targets(y: Any, n_rows: int, estimator: BaseEstimator) -> np.ndarray:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
-    targets = y.toarray() if issparse(y) else np.asarray(y)
+    targets = y.toarray() if issparse(y) else as_labels(y)
     if targets.ndim not in (1, 2) or len(targets) != n_rows or not targets.size:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: X has {n_rows} rows, and y has shape "
@@ -72,12 +74,23 @@ def check_targets(y: Any, n_rows: int, estimator: BaseEstimator) -> np.ndarray:
         raise ValueError("y has masked values. Drop the rows that have no target.")
     if targets.dtype.kind == "c":
         raise ValueError("Complex data not supported in y. Give each part a column of its own.")
-    if targets.dtype.kind == "U" and not isinstance(y, np.ndarray):
-        # NumPy turns the numbers and NaNs in a list of text into text, which would hide them.
-        objects = np.asarray(y, dtype=object)
-        if (objects != targets).any():
-            return objects
     return targets
+
+
+def check_groups(groups: Any, n_rows: int) -> np.ndarray:
+    """Return `groups` as a 1-D array with a key for each of `n_rows` rows."""
+    keys = as_labels(groups)
+    if keys.shape != (n_rows,):
+        raise ValueError(
+            f"groups must name a group for each of the {n_rows} rows of X; got shape {keys.shape}."
+        )
+    try:
+        Labels.of(keys)
+    except ValueError:
+        raise ValueError(
+            "groups must be whole numbers, text or dates, of one type and with none missing."
+        ) from None
+    return keys
 
 
 def check_k(n_neighbors: Any) -> int:

@@ -64,7 +64,10 @@ class Ballot(NamedTuple):
         elif weights == "distance":
             votes = self.closeness()
         elif weights in KERNELS:
+            check_not_negative(self.distances, f"weights={weights!r}")
             votes = KERNELS[weights](_fractions_of_bandwidth(self))
+            if np.isinf(self.distances.max(initial=0)):
+                votes[np.isinf(self.distances) & (self.closeness() == 0)] = 0
         else:
             raise ValueError(
                 f"weights must be a callable or in {sorted(WEIGHTS)}: got {weights!r}."
@@ -93,7 +96,33 @@ class Ballot(NamedTuple):
 
     def closeness(self) -> np.ndarray:
         """Return 1 / distance, in units of the nearest voter's; if that is at 0, only 0s count."""
-        return _fraction(self.distances[self.starts].repeat(self.sizes), self.distances)
+        nearest = self.distances[self.starts]
+        check_not_negative(nearest, "weighting by distance")
+        return _fraction(nearest.repeat(self.sizes), self.distances)
+
+    def checked_finite(self) -> Self:
+        """Refuse a query with no row at a finite distance, whose voters would be arbitrary."""
+        if np.isposinf(self.distances[self.starts]).any():
+            raise ValueError(
+                "A row is infinitely far from every training row, so it has no nearest neighbours. "
+                "Under nan_euclidean, that is a row that shares no column with any, such as one "
+                "of all NaN. Drop such rows, or fill some of their values."
+            )
+        return self
+
+
+def tie_limit(distances: np.ndarray) -> np.ndarray:
+    """Return the largest distance that ties with each of `distances`."""
+    return distances * (1 + np.copysign(TIE_TOLERANCE, distances))
+
+
+def check_not_negative(distances: np.ndarray, use: str) -> None:
+    """Refuse distances below 0 for a `use` that divides by them, or takes them as radii."""
+    if distances.min(initial=0) < 0:
+        raise ValueError(
+            f"The metric gave a negative distance, {distances.min():.3g}, but {use} needs "
+            "distances of 0 or more. Use a metric that is never negative."
+        )
 
 
 def layout(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

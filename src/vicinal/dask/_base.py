@@ -151,9 +151,10 @@ class ShardedPredictor(Sharded):
 
     def _poll(self, X: Any, counts: Sequence[tuple[_targets.Count, np.ndarray]]) -> list[da.Array]:
         """Return each output's lazy answers, given how to count it and its answer to no queries."""
-        blocks = self._search(X, check_k(self.n_neighbors))
+        k = check_k(self.n_neighbors)
+        blocks = _targets.weighed(self._search(X, k), self.weights, k == self.n_samples_fit_)
         return [
-            join(partial(_targets.poll, count, self.weights, output, blank), blocks, blank)
+            join(partial(_targets.poll, count, output, blank), blocks, blank)
             for output, (count, blank) in enumerate(counts)
         ]
 

@@ -3,8 +3,10 @@
 Left alone, Dask evens out a backlog by moving tasks, and their inputs with them. It cannot know
 that a shard which moves must be indexed again, and then fills two workers' memory. A restriction
 written into the graph would outlive a lost worker, so the scheduler renews it as shards are made.
+It lifts the restriction from a search that cannot start, because the worker is paused or leaving.
 """
 
+from time import time
 from typing import Any
 
 from distributed import Scheduler, SchedulerPlugin, get_client
@@ -39,11 +41,21 @@ class _Pinning(SchedulerPlugin):
         elif finish == "memory":
             for dependent in task.waiters or ():
                 self._pin(dependent)
+        elif finish == "no-worker" and self._shard_of(task) is not None:
+            # A plugin may not start a transition inside another.
+            self._scheduler.loop.add_callback(self._run_anywhere, task)
+
+    def _run_anywhere(self, task: TaskState) -> None:
+        if task.state == "no-worker" and task.worker_restrictions:
+            self._scheduler.set_restrictions({task.key: None})
+            self._scheduler.transitions({task.key: "processing"}, f"{self.name}-{time()}")
 
     def _pin(self, task: TaskState) -> None:
-        if len(task.dependencies) > _MOST_INPUTS:
-            return
-        for source in task.dependencies:
-            if source.prefix.name == PINNED:
-                holders = [worker.address for worker in source.who_has or ()]
-                self._scheduler.set_restrictions({task.key: holders})
+        shard = self._shard_of(task)
+        if shard is not None:
+            holders = [worker.address for worker in shard.who_has or ()]
+            self._scheduler.set_restrictions({task.key: holders})
+
+    def _shard_of(self, task: TaskState) -> TaskState | None:
+        sources = task.dependencies if len(task.dependencies) <= _MOST_INPUTS else ()
+        return next((source for source in sources if source.prefix.name == PINNED), None)

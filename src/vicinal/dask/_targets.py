@@ -1,21 +1,24 @@
 """Targets in partitions: encoded on the workers, and voted on by merged candidates."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from dask.delayed import Delayed
 
 from vicinal._estimators.snapshot import columns_of
-from vicinal._estimators.targets import Column, Labels, Values
+from vicinal._estimators.targets import Column, Labels, Values, join_labels
 from vicinal._estimators.voting import Ballot, Weights
 from vicinal._search import Nearest
 from vicinal.dask._partitions import Partition
 from vicinal.dask._shards import Candidates
-from vicinal.dask._tasks import computed
+from vicinal.dask._tasks import computed, each, tasks
 
 # Answers each query on a ballot, given one output's target for each of the ballot's rows.
 Count = Callable[[np.ndarray, Ballot], np.ndarray]
+Voters = tuple[np.ndarray, Ballot]  # their targets, as queries x k x outputs, and their votes
 
 
 def measured(parts: Sequence[Delayed], n_rows: int) -> tuple[list[Partition], tuple[int, ...]]:
@@ -36,9 +39,9 @@ def census(partitions: Sequence[Partition]) -> list[Labels]:
     counted = computed(_count_classes, (y for y, _ in partitions))
     outputs = []
     for output in zip(*counted, strict=True):
-        classes, counts = map(np.concatenate, zip(*output, strict=True))
-        merged = Labels.of(classes)
-        totals = np.bincount(merged.codes, counts).astype(np.intp)
+        classes, counts = zip(*output, strict=True)
+        merged = Labels.of(join_labels(classes))
+        totals = np.bincount(merged.codes, np.concatenate(counts)).astype(np.intp)
         outputs.append(Labels(merged.classes, totals, Column(merged.codes[:0])))
     return outputs
 
@@ -46,7 +49,8 @@ def census(partitions: Sequence[Partition]) -> list[Labels]:
 def as_codes(classes: Sequence[np.ndarray], y: np.ndarray) -> np.ndarray:
     """Return each label's place among its output's classes, as rows x outputs."""
     pairs = zip(classes, map(Labels.of, columns_of(y)), strict=True)
-    return np.column_stack([known.searchsorted(own.classes)[own.codes] for known, own in pairs])
+    codes = [known.searchsorted(own.classes.astype(known.dtype))[own.codes] for known, own in pairs]
+    return np.column_stack(codes)
 
 
 def as_values(y: np.ndarray) -> np.ndarray:
@@ -54,13 +58,49 @@ def as_values(y: np.ndarray) -> np.ndarray:
     return np.column_stack([Values.of(column).values for column in columns_of(y)])
 
 
-def poll(count: Count, weights: Weights, output: int, blank: np.ndarray, found: Candidates) -> Any:
+def weighed(
+    blocks: Sequence[Partition], weights: Weights, every_row_votes: bool
+) -> list[Partition]:
+    """Return each block's lazy candidates with their ballot, whose rows are the candidates' places.
+
+    A function is called once, on the distances of all the queries, so that its answer does not
+    depend on their partitions.
+    """
+    found = [block.rows for block in blocks]
+    if callable(weights):
+        (together,) = tasks("weigh", [(partial(_weighed, weights, every_row_votes), *found)])
+        parts = tasks("pick", [(itemgetter(place), together) for place in range(len(found))])
+    else:
+        parts = each("weigh", partial(_weighed_alone, weights, every_row_votes), found)
+    return [block._replace(rows=part) for block, part in zip(blocks, parts, strict=True)]
+
+
+def poll(count: Count, output: int, blank: np.ndarray, voters: Voters) -> Any:
     """Return the candidates' vote on one output, or `blank` if there are no queries."""
-    if not found.rows.size:
-        return blank
-    places = np.arange(found.rows.size).reshape(found.rows.shape)
-    ballot = Ballot.of_nearest(Nearest(found.distances, places)).weighed(weights)
-    return count(found.targets[..., output].ravel(), ballot)
+    targets, ballot = voters
+    return count(targets[..., output].ravel(), ballot) if len(targets) else blank
+
+
+def _weighed_alone(weights: Weights, every_row_votes: bool, found: Candidates) -> Voters:
+    return _weighed(weights, every_row_votes, found)[0]
+
+
+def _weighed(weights: Weights, every_row_votes: bool, *blocks: Candidates) -> list[Voters]:
+    whole = _ballot(np.concatenate([found.distances for found in blocks]))
+    if not every_row_votes:
+        whole.checked_finite()
+    votes = whole.weighed(weights).votes if whole.rows.size else None
+    ends = np.cumsum([found.rows.size for found in blocks])
+    parts = [None] * len(blocks) if votes is None else np.split(votes, ends[:-1])
+    return [
+        (found.targets, _ballot(found.distances)._replace(votes=part))
+        for found, part in zip(blocks, parts, strict=True)
+    ]
+
+
+def _ballot(distances: np.ndarray) -> Ballot:
+    places = np.arange(distances.size).reshape(distances.shape)
+    return Ballot.of_nearest(Nearest(distances, places))
 
 
 def _count_classes(y: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
