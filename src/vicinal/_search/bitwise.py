@@ -24,6 +24,7 @@ from vicinal._search.threads import pieces, run
 
 _GROUP = 8  # queries that visit a batch of rows while it is in the cache
 _TASK_WORDS = 2**28
+_OFFER_WORDS = 16  # the cost of offering a row, which every row may be if they tie
 _BLOCK_VALUES = 2**18
 
 
@@ -63,7 +64,8 @@ class BitScan(Searcher):
                 self._rows, self._packed(queries[block]), found, block.start, np.empty(2 * BATCH)
             )
 
-        most = min(_TASK_WORDS // self._rows.words.size, _BLOCK_VALUES // queries.shape[1])
+        work = self._rows.words.size + _OFFER_WORDS * self._rows.n_rows
+        most = min(_TASK_WORDS // work, _BLOCK_VALUES // queries.shape[1])
         run(search, pieces(len(queries), most, threads, smallest=_GROUP), threads)
 
     def _packed(self, rows: np.ndarray) -> _Queries:

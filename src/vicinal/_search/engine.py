@@ -1,9 +1,7 @@
 """What the trees and the filter share: turning a batch of queries into blocks for a kernel."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from contextlib import nullcontext
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -58,6 +56,13 @@ def _taken(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     return taken
 
 
+def _row_seconds(formula: Any, n_columns: int) -> float:
+    """About the most that one true distance takes, with its row fetched from memory."""
+    if isinstance(formula, Whole):  # it may take a power of each column, or multiply by a matrix
+        return 2e-8 * (n_columns + 2) + 5e-10 * n_columns**2
+    return 5e-10 * (n_columns + 32)
+
+
 class Engine(Searcher):
     """An index over one segment of rows, built on a partition of their points."""
 
@@ -66,22 +71,21 @@ class Engine(Searcher):
     def __init__(self, rows: np.ndarray, formula: Any, norm: Norm, chart: Any) -> None:
         self.rows, self.norm, self.chart = frozen(rows), norm, chart
         self.formula = formula if hasattr(formula, "step") else Whole(formula)
+        self.row_seconds = _row_seconds(self.formula, rows.shape[1])
         self._reach = (
             float(chart.stretch) if chart else 1.0,
             chart is not None and chart.power != 1,
             rounding(rows.shape[1]),
+            self.row_seconds,
         )
 
     @abstractmethod
-    def block_size(self, width: int, trial: Callable[[], float]) -> int:
-        """The most queries for one task, which must end soon after a Ctrl-C.
-
-        `trial` answers a few of the queries, and returns the seconds that each took.
-        """
+    def block_size(self, width: int) -> int:
+        """The most queries for one task."""
 
     @abstractmethod
     def search(self, space: Space, answers: Answers, threads: int) -> None:
-        """Answer each query of `space`."""
+        """Answer each query of `space`, in kernel calls that are short enough for Ctrl-C."""
 
     def note_regions(self, part: Partition) -> None:
         """Keep enough of the partition to sort queries by."""
@@ -117,11 +121,5 @@ class Engine(Searcher):
             some = answers._replace(radii=radii[places], places=places + first)
             self.search(self.space(exact, placed, slack[places]), some, threads)
 
-        def trial() -> float:
-            chosen, start = order[:: max(64, len(order) // 32)].copy(), perf_counter()
-            answer(chosen, 1)
-            return max(perf_counter() - start, 1e-6) / len(chosen)
-
-        size = self.block_size(answers.rows.shape[1], trial)
-        blocks = pieces(len(order), size, threads, _FEW)
+        blocks = pieces(len(order), self.block_size(answers.rows.shape[1]), threads, _FEW)
         run(lambda block: answer(order[block], threads // len(blocks) or 1), blocks, threads)

@@ -6,6 +6,9 @@ import numpy as np
 
 from vicinal._metrics.norms import TINY, Lanes, Norm
 
+# A kernel returns after about this long at most, so that Python can see a Ctrl-C.
+PAUSE_SECONDS = 0.1
+
 
 def rounding(n_columns: int) -> float:
     """A bound on the relative error of a float64 norm, with ample room to spare."""
@@ -45,6 +48,7 @@ class Space(NamedTuple):
     stretch: float
     takes_root: bool
     rounding: float
+    row_seconds: float  # about the most that one true distance takes
 
     def reach(self, query: int, distance: float) -> float:
         """The largest norm between points whose rows are within `distance`."""

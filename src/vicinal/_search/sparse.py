@@ -139,7 +139,8 @@ class InvertedIndex(Searcher):
             found = Found.of(answers, slots=2)
             _search(self._formula, self._split, index, asked, work, found, block.start, block.stop)
 
-        most = _TASK_WORK // (len(index.halves) + len(index.rows.values))
+        # At worst, every row is aligned with the query and offered.
+        most = _TASK_WORK // (len(index.halves) * (longest + 4) + len(index.rows.values))
         run(search, pieces(n_queries, most, threads, smallest=16), threads)
 
     def _asked(self, queries: Any) -> _Queries:

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
@@ -11,6 +12,9 @@ from joblib import cpu_count
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+# For each `run` that the current task is part of, the event that its failure sets.
+_failures: ContextVar[tuple[threading.Event, ...]] = ContextVar("failures", default=())
 
 
 @cache
@@ -56,9 +60,10 @@ def run(function: Callable[[Task], Result], tasks: Iterable[Task], threads: int)
         return [function(task) for task in tasks]
     results: dict[int, Result] = {}
     waiting, failed = enumerate(tasks), threading.Event()
-    lock = threading.Lock()
+    lock, failures = threading.Lock(), (*_failures.get(), failed)
 
     def work() -> None:
+        outer = _failures.set(failures)
         try:
             while not failed.is_set():
                 with lock:
@@ -69,16 +74,26 @@ def run(function: Callable[[Task], Result], tasks: Iterable[Task], threads: int)
         except BaseException:
             failed.set()
             raise
+        finally:
+            _failures.reset(outer)
 
     helpers = [_pool().submit(work) for _ in range(min(threads, len(tasks)) - 1)]
     try:
         work()
     finally:
         started = [helper for helper in helpers if not helper.cancel()]
-        wait(started)
+        try:
+            wait(started)
+        finally:
+            failed.set()  # in case Ctrl-C ended the wait
     for helper in started:
         helper.result()
     return [results[place] for place in range(len(tasks))]
+
+
+def stopping() -> bool:
+    """Whether the current task may as well return, because its `run` is going to raise."""
+    return any(failed.is_set() for failed in _failures.get())
 
 
 def pieces(count: int, largest: int, threads: int = 1, smallest: int = 1) -> list[slice]:

@@ -1,6 +1,5 @@
 """Building a filter, and running searches on it."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,8 @@ from vicinal._search.found import Answers, Found
 from vicinal._search.partition.boxes import fit_boxes
 from vicinal._search.partition.building import partition
 from vicinal._search.partition.nodes import START
-from vicinal._search.space import Space
-from vicinal._search.threads import pieces, run
+from vicinal._search.space import PAUSE_SECONDS, Space
+from vicinal._search.threads import pieces, run, stopping
 
 _AROUND = 12  # cells
 _SHARED_FROM = 1 << 22  # values in the index, above which one query is worth several threads
@@ -59,11 +58,13 @@ class FilterEngine(Engine):
         self._grid = Grid(part, boxes, numbers, _AROUND * cell_size, strip)
         self._depth = part.depth() + 2
 
-    def block_size(self, width: int, trial: Callable[[], float]) -> int:
+    def block_size(self, width: int) -> int:
         speed = 1 << (30 if isinstance(self._sieve, PlainSieve) else 34)
         in_time = max(QUERIES, speed // (len(self.rows) * self._axes))
         in_memory = max(QUERIES, min(512, (1 << 18) // (width + 1), (1 << 19) // self._axes))
-        return min(in_time, in_memory)
+        # A sweep can pause only between strips, and may have to measure every row of one.
+        in_one_strip = int(6 * PAUSE_SECONDS / (self._grid.strip * self.row_seconds))
+        return min(in_time, in_memory, max(QUERIES, in_one_strip))
 
     def search(self, space: Space, answers: Answers, threads: int) -> None:
         n, m, k = len(self.rows), len(space.points), answers.k
@@ -82,4 +83,6 @@ class FilterEngine(Engine):
         m = len(space.points)
         check = self._drafts.check(space.queries) if self._drafts else NoCheck()
         scratch = Found.of(answers, m), Shortlist.of(m, answers.k, check), Work.of(space.points)
-        sweep(self._grid, self._sieve, space, Route.of(places, m, self._depth), *scratch)
+        route = Route.of(places, m, self._depth)
+        while not sweep(self._grid, self._sieve, space, route, *scratch) and not stopping():
+            pass

@@ -38,6 +38,7 @@ class Shortlist(NamedTuple):
     full: int  # a list is settled at this size, and has room for one more strip
     chosen: np.ndarray  # (capacity,): the rows to measure next
     check: Any  # what they must pass first
+    spent: np.ndarray  # (1,): the most seconds that measuring has taken since the last pause
 
     @classmethod
     def of(cls, n_queries: int, k: int, check: Any) -> "Shortlist":
@@ -45,7 +46,8 @@ class Shortlist(NamedTuple):
         shape = n_queries, full + STRIP + LANES
         sizes, limits = np.zeros(n_queries, np.int64), np.empty(n_queries)
         chosen = np.empty(shape[1], np.uint32)
-        return cls(np.empty(shape), np.empty(shape, np.uint32), sizes, limits, full, chosen, check)
+        lists = np.empty(shape), np.empty(shape, np.uint32)
+        return cls(*lists, sizes, limits, full, chosen, check, np.zeros(1))
 
 
 @subroutine
@@ -65,6 +67,7 @@ def settle(shortlist: Shortlist, space: Space, found: Found, query: int, keep: i
             store_chosen(shortlist.chosen, count, load(rows, at, LANES), hits)
             store(bounds, at, where(some <= cutoff, np.nan, some))  # within no limit
             count += count_bits(hits)
+        shortlist.spent[0] += count * space.row_seconds
         count = shortlist.check.keep(shortlist.chosen[:count], space, query, found.limits[query])
         fetch(shortlist.chosen[:count], space)
         offered = measure(

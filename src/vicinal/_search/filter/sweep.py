@@ -7,14 +7,14 @@ import numpy as np
 from vicinal._jit import jittable, uint32, uint64
 from vicinal._jit.bytewise import QUERIES
 from vicinal._jit.compiler import kernel
-from vicinal._jit.simd import bits, lesser, load, splat, store
+from vicinal._jit.simd import bits, greater, lesser, load, splat, store
 from vicinal._search.filter.cells import IDLE, LANES, STRIP, Work, box_total
 from vicinal._search.filter.screening import score_strip, screen
 from vicinal._search.filter.shortlist import Shortlist, settle
 from vicinal._search.found import Found
 from vicinal._search.measuring import take_copies
 from vicinal._search.partition.nodes import AXIS, FLAT, LEFT, START, STOP, Partition
-from vicinal._search.space import Space
+from vicinal._search.space import PAUSE_SECONDS, Space
 
 _ROUNDS = 3  # a query's own cell, then the cells around it, then the rest
 _RUNS = STRIP // LANES
@@ -39,6 +39,8 @@ class Route(NamedTuple):
     stack: np.ndarray  # (depth, 2): nodes to visit, and their depths
     active: np.ndarray  # (depth, queries): at each depth, the queries that the node may serve
     counts: np.ndarray  # (depth,)
+    # The round, or 0 before the first; the size of the stack; and the rows done of its top cell.
+    paused_at: np.ndarray
 
     @classmethod
     def of(cls, places: slice, n_queries: int, depth: int) -> "Route":
@@ -49,6 +51,7 @@ class Route(NamedTuple):
             np.empty((depth, 2), np.int64),
             np.empty((depth, n_queries), np.uint32),
             np.empty(depth, np.int64),
+            np.zeros(3, np.int64),
         )
 
 
@@ -61,18 +64,23 @@ def sweep(
     found: Found,
     shortlist: Shortlist,
     work: Work,
-) -> None:
-    """Visit near cells first: the limit that they set is what makes the far ones cheap."""
-    nodes, n_queries = grid.part.nodes, len(space.points)
-    for query in range(uint64(n_queries)):
+) -> bool:
+    """Visit near cells first: the limit that they set is what makes the far ones cheap.
+
+    Returns false if it paused, and must be called again to go on.
+    """
+    nodes, n_queries, shortlist.spent[0] = grid.part.nodes, len(space.points), 0.0
+    first_round, top, done = route.paused_at
+    for query in range(uint64(0 if first_round else n_queries)):
         found.open(query, query)
         shortlist.limits[query] = space.limit(query, found.limits[query])
         route.active[0, query] = query
         _find_regions(grid, space.points[query], route.regions[query])
     route.counts[0] = n_queries
 
-    for round_ in range(1, _ROUNDS + 1):
-        top, route.stack[0, 0], route.stack[0, 1] = 1, 0, 1
+    for round_ in range(greater(first_round, 1), _ROUNDS + 1):
+        if not top:
+            top, route.stack[0, 0], route.stack[0, 1] = 1, 0, 1
         while top:
             top -= 1
             node, depth = route.stack[top]
@@ -85,13 +93,19 @@ def sweep(
                 top += 2
             elif count and nodes[node, START] >= route.first:
                 queries = route.active[depth, :count]
-                _search_cell(grid, sieve, space, found, shortlist, work, node, queries)
+                done = _search_cell(grid, sieve, space, found, shortlist, work, node, queries, done)
+                if done:
+                    route.paused_at[0], route.paused_at[1] = round_, top + 1
+                    route.paused_at[2] = done
+                    return False
+            done = 0
         for query in range(uint64(n_queries)):
             if round_ == _ROUNDS or shortlist.sizes[query] > 2 * found.answers.k:
                 keep = 0 if round_ == _ROUNDS else shortlist.full // 2
                 settle(shortlist, space, found, uint32(query), keep)
             if round_ == _ROUNDS:
                 found.close(query, query)
+    return True
 
 
 @jittable
@@ -140,7 +154,9 @@ def _search_cell(
     work: Work,
     node: int,
     queries: np.ndarray,
-) -> None:
+    done: int,
+) -> int:
+    """Go on from row `done` of the cell. Return the rows done if it is time to pause, or else 0."""
     start, stop, kind, _ = grid.part.nodes[node]
     cell, rows, lanes = grid.cells[node], grid.part.order[start:stop], uint64(0)
     for query in queries:
@@ -153,7 +169,7 @@ def _search_cell(
                 work.set_ceiling(lanes, limit)
                 lanes += uint64(1)
     store(work.queries, lanes, splat(uint32(IDLE), QUERIES))
-    for first in range(0, len(rows) if lanes else 0, grid.strip):
+    for first in range(done, len(rows) if lanes else 0, grid.strip):
         size = lesser(grid.strip, len(rows) - first)
         for lane in range(lanes):
             if lane & uint64(QUERIES - 1) == 0:
@@ -163,3 +179,6 @@ def _search_cell(
             if runs:
                 strip = grid.part.order[start + first :]
                 screen(space, found, shortlist, work, runs, lane, strip, size)
+        if shortlist.spent[0] > PAUSE_SECONDS:
+            return first + size
+    return 0

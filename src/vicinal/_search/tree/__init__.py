@@ -5,6 +5,7 @@
 - `bounds`: the boxes and the balls.
 - `candidates`: the rows that leaves let through, on their way to the collector.
 - `traversal`: the search.
+- `precise`: the search in float64, for the queries that float32 cannot serve.
 - `engine`: building a tree, and running searches on it.
 """
 

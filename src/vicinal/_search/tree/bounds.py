@@ -1,6 +1,7 @@
 """Boxes and balls: for a node's children, totals that no point inside them can undercut.
 
 Each kind works in a precision of its own. `key` gives a limit's leading bits in that precision.
+`precise_totals` works in float64, from a query that is not rounded.
 """
 
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 
 from vicinal._jit import uint64
 from vicinal._jit.compiler import kernel
-from vicinal._jit.simd import leading_bits, like, load, splat
+from vicinal._jit.simd import convert, leading_bits, like, load, splat
 from vicinal._metrics.norms import HUGE, TINY, Lanes, Norm
 from vicinal._search.partition.nodes import FLAT, Partition
 from vicinal._search.space import Space, rounding
@@ -37,6 +38,17 @@ class Boxes(NamedTuple):
         for value in point:
             low, high = load(self.edges, at, WIDE), load(self.edges, at + WIDE, WIDE)
             total = space.norm.fold(total, np.minimum(np.maximum(value, low), high) - value)
+            at += 2 * WIDE
+        return total
+
+    def precise_totals(
+        self, space: Space, frame: Frame, node: int, query: int, point: np.ndarray
+    ) -> Lanes:
+        total, at = splat(0.0, WIDE), node * len(point) * 2 * WIDE
+        for value in point:
+            low = convert(load(self.edges, at, WIDE), np.float64)
+            nearest = np.minimum(np.maximum(low, value), load(self.edges, at + WIDE, WIDE))
+            total = space.norm.fold(total, frame.least_gap(nearest, value))
             at += 2 * WIDE
         return total
 
@@ -86,6 +98,11 @@ class Balls(NamedTuple):
         # Totals up to TINY always pass, which leaves room to order the balls that hold the query.
         inside = np.minimum(np.maximum(total, 1e-50), 1e50) * (TINY * 1e-51)
         return np.maximum(space.norm.span(np.maximum(gap, 0.0)), inside)
+
+    def precise_totals(
+        self, space: Space, frame: Frame, node: int, query: int, point: np.ndarray
+    ) -> Lanes:
+        return self.totals(space, node, query, point)
 
     def key(self, total: float) -> int:
         return leading_bits(total)

@@ -13,13 +13,15 @@ from vicinal._search.partition.boxes import fit_boxes
 from vicinal._search.partition.building import partition
 from vicinal._search.partition.nodes import AXIS
 from vicinal._search.space import Space
+from vicinal._search.threads import stopping
 from vicinal._search.tree.bounds import Balls, Boxes
 from vicinal._search.tree.candidates import Candidates
 from vicinal._search.tree.frame import Frame
 from vicinal._search.tree.layout import LANES, lay_out
-from vicinal._search.tree.traversal import Walk, search
+from vicinal._search.tree.precise import Stack, search_precisely
+from vicinal._search.tree.traversal import PAUSED, Walk, search
 
-_BLOCK, _BLOCK_SECONDS = 8192, 0.1
+_LEAST_BLOCK, _BLOCK_VALUES = 256, 1 << 20
 _REUSE_UP_TO = 1024
 _SLOTS = 16
 
@@ -67,20 +69,30 @@ class TreeEngine(Engine):
             call = bound(search, *self._arguments(self.space(point, point, np.zeros(1)), answers))
         point[:] = queries
         answers.radii[0] = np.inf if radii is None else radii[0]
-        call()
+        if call():  # it paused or set the query aside, which is too rare to be worth going on from
+            return super().nearest(queries, k, radii, threads)
         result = answers.distances.copy(), answers.rows.copy()
         self._idle.append((point, answers, call))
         return result
 
-    def block_size(self, width: int, trial: Callable[[], float]) -> int:
-        # A query may cost anything from one leaf to a full scan.
-        seconds = trial()
-        if seconds * _BLOCK > _BLOCK_SECONDS:
-            seconds = trial()  # in case it was the kernel that had to load
-        return int(min(_BLOCK, max(1, _BLOCK_SECONDS / seconds)))
+    def block_size(self, width: int) -> int:
+        # The queries of one region may cost far more than the rest, so threads need several blocks
+        # each to end together. A block should still be worth the Python around it.
+        return max(_LEAST_BLOCK, _BLOCK_VALUES // (self.rows.shape[1] ** 2 * (width + 8)))
 
     def search(self, space: Space, answers: Answers, threads: int) -> None:
-        search(*self._arguments(space, answers))
+        arguments = self._arguments(space, answers)
+        while (set_aside := search(*arguments)) == PAUSED:
+            if stopping():
+                return
+        if set_aside:
+            self._search_precisely(space, answers, arguments[4].set_aside[:set_aside])
+
+    def _search_precisely(self, space: Space, answers: Answers, queries: np.ndarray) -> None:
+        scratch = Found.of(answers, 1), Stack.of(self._depth, space.points.shape[1])
+        while len(queries) and not stopping():
+            done = search_precisely(self._layout, self._bounds, space, *scratch, queries)
+            queries = queries[done:]
 
     def _arguments(self, space: Space, answers: Answers) -> tuple:
         width, dtype = answers.rows.shape[1], self._layout.frame.dtype

@@ -13,10 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal._jit.simd import greater, lesser
-from vicinal._metrics.norms import Norm
+from vicinal._jit.simd import convert, greater, lesser
+from vicinal._metrics.norms import TINY, Lanes, Norm
 
 _FLOAT32 = 2.0**-23  # twice the rounding unit
+_SMALLEST = 2.0**-126  # below this, float32 rounds as coarsely as at this
 _BLURRED_LEAVES = 16  # so few cost little, even to a query that must measure all their rows
 
 
@@ -25,7 +26,7 @@ class Frame(NamedTuple):
     edge: float  # where points are clipped
     error: float  # twice the above, and a little more
     rounding: float  # of a total, relative to it
-    tiny: float  # totals below this may have lost more to underflow
+    tiny: float  # totals below this may have lost more to underflow; at least TINY
 
     @classmethod
     def of(cls, leaves: np.ndarray, norm: Norm) -> "Frame":
@@ -39,7 +40,7 @@ class Frame(NamedTuple):
             totals = norm.span(sides)
         sharp = (sides > 16 * _FLOAT32 * lengths) & (totals > 1e-30) & (totals < 1e36)
         if np.count_nonzero(sides[~sharp]) > _BLURRED_LEAVES:
-            return cls(np.zeros(axes), np.inf, 0.0, 0.0, 0.0)
+            return cls(np.zeros(axes), np.inf, 0.0, 0.0, TINY)
         return cls(centre, 1e37, _FLOAT32 * 1.01, (axes + 32) * _FLOAT32, 1e-35)
 
     @property
@@ -49,6 +50,11 @@ class Frame(NamedTuple):
     def hold(self, value: float, axis: int) -> float:
         """One coordinate, ready to be stored."""
         return lesser(greater(value - self.centre[axis], -self.edge), self.edge)
+
+    def least_gap(self, held: Lanes, value: float) -> Lanes:
+        """In float64, a lower bound on the gap from an unrounded `value` to what is `held`."""
+        held = convert(held, np.float64)
+        return np.maximum(abs(held - value) - (abs(held) + _SMALLEST) * self.error, 0.0)
 
     def limit(self, norm: Norm, length: float) -> float:
         """The largest total between points that are `length` apart, slack included."""

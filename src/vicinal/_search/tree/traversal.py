@@ -4,6 +4,9 @@ A query looks only within a *cap*: at first a guess from the query before it, an
 over the k-th least total that it has seen. Neither is a proof. So when its candidates have been
 measured, the collector's limit must lie within the cap, or the query is answered again: without a
 guess if it found too few rows, and otherwise by the collector's limit alone.
+
+Seen from far away, as from a fill value, all rows are equally distant in float32. A query that
+has had to measure too many rows is therefore set aside for the `precise` search.
 """
 
 from typing import Any, NamedTuple
@@ -32,12 +35,22 @@ from vicinal._jit.simd import (
 from vicinal._metrics.norms import Lanes
 from vicinal._search.found import Found
 from vicinal._search.measuring import fetch, measure, take_copies, take_in
-from vicinal._search.space import Space
+from vicinal._search.space import PAUSE_SECONDS, Space
 from vicinal._search.tree.candidates import LAST, Candidates
 from vicinal._search.tree.layout import LANES, WIDE, Layout
 
 _GUESS_FROM = 4  # for fewer neighbours, the k-th distance varies too much to guess
 _ROOM = 1 + 2.0**-13  # over the error of a total in a frame, and of its rank among the candidates
+# A query is set aside once it has measured this many rows, and so many more for each neighbour.
+_SET_ASIDE_AFTER, _SET_ASIDE_PER_NEIGHBOUR = 256, 8
+# The next cap is the guess times 1 + margin. A wide margin lets more rows through, and a narrow one
+# sends more queries round again. These factors balance where about one query in 18 is.
+_FIRST_MARGIN, _LEAST_MARGIN, _MOST_MARGIN = 0.2, 1e-3, 3.0
+_MARGIN_AFTER_ANY, _MARGIN_AFTER_MISS = 0.985, 1.3
+LEAF_SECONDS = 1e-8  # for each axis, if the leaf has to come from memory
+
+_HEAD, _TAIL, _SET_ASIDE = range(3)
+PAUSED = -1
 
 
 class Walk(NamedTuple):
@@ -51,7 +64,11 @@ class Walk(NamedTuple):
     # (slots, depth, WIDE): each child's bound cut to its leading bits, which only lowers it, with
     # its lane in the last three. So the least key names the child to visit next.
     keys: np.ndarray
-    waiting: np.ndarray  # (queries,): those not yet answered
+    queue: np.ndarray  # (3 * queries,): each query, and those to answer again
+    attempts: np.ndarray  # (queries,)
+    set_aside: np.ndarray  # (queries,)
+    progress: np.ndarray  # the queue's head and tail, and the number of queries set aside
+    spent: np.ndarray  # (1,): the most seconds that the call has taken so far
 
     @classmethod
     def of(cls, slots: int, depth: int, space: Space, dtype: type) -> "Walk":
@@ -63,7 +80,11 @@ class Walk(NamedTuple):
             np.empty((slots, 3), np.int64),
             np.empty((slots, depth), np.int64),
             np.empty((slots, depth, WIDE), np.int32),
+            np.empty(3 * n_queries, np.uint32),
+            np.empty(n_queries, np.uint8),
             np.empty(n_queries, np.uint32),
+            np.zeros(3, np.int64),
+            np.empty(1),
         )
 
     def take(self, tree: Layout, slot: int, depth: int, keys: Lanes) -> tuple[int, int]:
@@ -87,32 +108,45 @@ class Walk(NamedTuple):
 @kernel
 def search(
     tree: Layout, bounds: Any, space: Space, found: Found, walk: Walk, candidates: Candidates
-) -> None:
-    """Answer each query. They come region by region, which is what makes the guesses good."""
-    answers, left, slots = found.answers, len(space.points), len(walk.points)
-    for query in range(uint64(left)):
-        walk.waiting[query] = query
-    guess, margin, attempt = np.inf, 1.2, 0
-    while left:
-        waiting, left = walk.waiting[:left], 0
-        for first in range(0, len(waiting), slots):
-            queries = waiting[first : first + slots]
-            _descend(tree, bounds, space, found, walk, queries)
-            for slot in range(uint64(len(queries))):
-                query = queries[slot]
-                capped = attempt == 0 or (attempt == 1 and answers.radii[query] == np.inf)
-                walk.caps[slot] = guess * margin if attempt == 0 else np.inf
-                last = _traverse(tree, bounds, space, found, walk, candidates, slot, query, capped)
-                guess = (3 * guess + last) / 4 if guess < 1.5 * last < 2.25 * guess else last
-            for slot in range(uint64(len(queries))):
-                query, rows = queries[slot], candidates.rows[slot, : candidates.counts[slot]]
-                found.sizes[slot] = measure(rows, splat(0.0, 4), space, found, slot, query)
-                farthest = lesser(found.close(slot, query), answers.radii[query])
-                margin = 1 + greater((margin - 1) * 0.985, 1e-3)
-                if space.reach(query, farthest) > walk.caps[slot]:
-                    answers.radii[query], waiting[uint64(left)] = farthest, query
-                    left, margin = left + 1, 1 + lesser((margin - 1) * 1.3, 3.0)
-        attempt += 1
+) -> int:
+    """Answer the queries. They come region by region, which is what makes the guesses good.
+
+    Returns how many it set aside, or PAUSED if it must be called again to go on.
+    """
+    answers, slots, (head, tail, set_aside) = found.answers, len(walk.points), walk.progress
+    if head == tail:
+        head, tail, set_aside = 0, len(space.points), 0
+        for query in range(uint64(tail)):
+            walk.queue[query], walk.attempts[query] = query, 0
+    guess, margin, walk.spent[0] = np.inf, _FIRST_MARGIN, 0.0
+    while head < tail and walk.spent[0] < PAUSE_SECONDS:
+        queries, taken = walk.queue[head : lesser(head + slots, tail)], 0
+        _descend(tree, bounds, space, found, walk, queries)
+        while taken < len(queries) and walk.spent[0] < PAUSE_SECONDS:
+            slot, taken = uint64(taken), taken + 1
+            query = queries[slot]
+            attempt = walk.attempts[query]
+            capped = attempt == 0 or (attempt == 1 and answers.radii[query] == np.inf)
+            walk.caps[slot] = guess * (1 + margin) if attempt == 0 else np.inf
+            last = _traverse(tree, bounds, space, found, walk, candidates, slot, query, capped)
+            # Average the guess while the distances stay alike, and start afresh when they jump.
+            guess = (3 * guess + last) / 4 if guess < 1.5 * last < 2.25 * guess else last
+        for slot in range(uint64(taken)):
+            query, count = queries[slot], candidates.counts[slot]
+            if count < 0:
+                walk.set_aside[uint64(set_aside)], set_aside = query, set_aside + 1
+                continue
+            rows = candidates.rows[slot, :count]
+            found.sizes[slot] = measure(rows, splat(0.0, 4), space, found, slot, query)
+            farthest = lesser(found.close(slot, query), answers.radii[query])
+            margin = greater(margin * _MARGIN_AFTER_ANY, _LEAST_MARGIN)
+            if space.reach(query, farthest) > walk.caps[slot]:
+                answers.radii[query], walk.queue[uint64(tail)] = farthest, query
+                walk.attempts[query] += 1
+                tail, margin = tail + 1, lesser(margin * _MARGIN_AFTER_MISS, _MOST_MARGIN)
+        head += taken
+    walk.progress[_HEAD], walk.progress[_TAIL], walk.progress[_SET_ASIDE] = head, tail, set_aside
+    return PAUSED if head < tail else set_aside
 
 
 @jittable
@@ -175,12 +209,16 @@ def _traverse(
     query: int,
     capped: bool,
 ) -> float:
-    """List the query's candidates. Return about its k-th distance, if that makes a good guess."""
+    """List the query's candidates. Return about its k-th distance, if that makes a good guess.
+
+    A query that is better set aside gets a count of -1.
+    """
     norm, frame, point, k = space.norm, tree.frame, walk.points[slot], found.answers.k
     slack, spare = walk.slacks[slot], 2 * (walk.slacks[slot] + space.slack[query])
     depth, first, size = walk.stops[slot, 0], walk.stops[slot, 1], walk.stops[slot, 2]
     cap, reach = walk.caps[slot] + spare, space.reach(query, found.limits[slot])
     wanted, count, length = k if capped and k else LAST, 0, np.inf
+    leaves = measured = 0
     while True:
         # Go on until the list is worth thinning. A lower limit is worth more the more leaves pass.
         limit = frame.limit(norm, lesser(cap, reach) + slack)
@@ -188,6 +226,7 @@ def _traverse(
         while size >= 0 and depth >= 0:
             if size:
                 totals, due = _leaf_totals(tree, space, point, first, size), due - 2
+                leaves += 1
                 if wanted == 1 and any_at_most(totals, like(point, limit)):
                     cap = lesser(norm.finish(_least(totals, size)) * _ROOM + spare, cap)
                     limit = frame.limit(norm, lesser(cap, reach) + slack)
@@ -206,23 +245,29 @@ def _traverse(
 
         if size < 0:
             take_copies(tree.order[first : first - size], space, found, slot, query)
+            walk.spent[0] += space.row_seconds
         elif count >= wanted and (k >= _GUESS_FROM or count > k + 1):
             length = norm.finish(np.float64(candidates.kth(count, k))) * _ROOM
             cap = lesser(length + spare, cap)
             limit = frame.limit(norm, lesser(cap, reach) + slack)
             count = candidates.thin(slot, count, like(point, limit), depth < 0)
         if depth < 0:
-            walk.caps[slot], candidates.counts[slot] = cap, count
             fetch(candidates.rows[slot, :count], space)
-            return length if k >= _GUESS_FROM else np.inf
+            break
         if count > lesser(candidates.full, 2 * wanted + 8):  # as with many ties, or a radius
-            _hand_over(candidates.rows[slot, :count], space, found, slot, query)
-            count = 0
+            hand_over(candidates.rows[slot, :count], space, found, slot, query)
+            measured, count = measured + count, 0
+            if k and measured > _SET_ASIDE_AFTER + _SET_ASIDE_PER_NEIGHBOUR * k:
+                count, length = -1, np.inf
+                break
         first, size, reach = -1, 0, space.reach(query, found.limits[slot])
+    walk.caps[slot], candidates.counts[slot] = cap, count
+    walk.spent[0] += leaves * len(point) * LEAF_SECONDS + (measured + count) * space.row_seconds
+    return length if k >= _GUESS_FROM else np.inf
 
 
 @subroutine
-def _hand_over(rows: np.ndarray, space: Space, found: Found, slot: int, query: int) -> None:
+def hand_over(rows: np.ndarray, space: Space, found: Found, slot: int, query: int) -> None:
     take_in(found, slot, measure(rows, splat(0.0, 4), space, found, slot, query), True)
 
 
