@@ -7,6 +7,7 @@ import time
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from vicinal import KNeighborsClassifier, NearestNeighbors
 
@@ -56,6 +57,47 @@ def test_ctrl_c_stops_a_long_search_and_the_model_stays_usable(algorithm, method
     expected = [list(part) for part in search(rows[:64])]
     assert delay_in_stopping(lambda: search(rows), after=0.2) < 1
     np.testing.assert_equal([list(part) for part in search(rows[:64])], expected)
+
+
+def a_few_queries_that_tie_with_every_row(rng):
+    rows, queries = rng.random((400_000, 3)), rng.random((300_000, 3))
+    queries[::50] = 1e20
+    return rows, queries
+
+
+def queries_that_no_bound_serves(rng):
+    rows, queries = rng.normal(size=(100_000, 64)), rng.normal(size=(2000, 64))
+    queries[:, 0] = 1e20
+    return rows, queries
+
+
+def long_sparse_queries_that_tie(rng):
+    rows = sparse.eye(200_000, format="csr") * 1e-20
+    return rows, sparse.random(1000, 200_000, 5e-4, "csr", random_state=rng)
+
+
+def bits_that_tie(rng):
+    return np.zeros((1_000_000, 8), np.uint8), np.ones((5000, 8), np.uint8)
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("make", "options"),
+    [
+        (a_few_queries_that_tie_with_every_row, {"algorithm": "kd_tree"}),
+        (a_few_queries_that_tie_with_every_row, {"algorithm": "ball_tree"}),
+        (a_few_queries_that_tie_with_every_row, {"algorithm": "kd_tree", "p": 1.5}),
+        (queries_that_no_bound_serves, {"algorithm": "brute"}),
+        (queries_that_no_bound_serves, {"algorithm": "brute", "p": 1.5}),
+        (long_sparse_queries_that_tie, {}),
+        (bits_that_tie, {"metric": "hamming"}),
+    ],
+)
+def test_ctrl_c_stops_a_search_that_can_rule_nothing_out(make, options, rng):
+    rows, queries = make(rng)
+    model = NearestNeighbors(n_jobs=THREADS, **options).fit(rows)
+    model.kneighbors(queries[:17])
+    assert delay_in_stopping(lambda: model.kneighbors(queries), after=0.2) < 1
 
 
 @posix_only

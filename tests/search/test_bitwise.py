@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 import reference
+from internals import always_compile, watching
 from numpy.testing import assert_array_equal
-
-from vicinal._metrics import resolve_metric
-from vicinal._search.bitwise import BitScan
+from samples import corpus_of
 
 
 @pytest.mark.parametrize("n_values", [1, 2, 5, 300])
@@ -18,10 +17,12 @@ def test_any_alphabet_and_ragged_size(name, n_rows, n_columns, n_values):
     # The queries hold values that no row has, on both sides of the alphabet.
     queries = rng.integers(-1, n_values + 1, size=(21, n_columns)) / 3
     queries[0], queries[1] = -0.0, rows[0]
-    engine = BitScan(rows, resolve_metric(name, None, None, rows), 2)
+    corpus = corpus_of(rows, name)
     table = reference.distances(rows, queries, name)
     for k in {1, min(40, n_rows), n_rows}:
         expected = reference.nearest_in(table, k)
-        assert_array_equal(engine.nearest(queries, k, None, 2), expected)
         radii = expected[0][:, -1]
-        assert_array_equal(engine.within(queries, radii, 0, 2)[0], (radii >= table.T).sum(axis=0))
+        with always_compile(), watching() as seen:
+            assert_array_equal(corpus.nearest(queries, k, 2), expected)
+            assert_array_equal(corpus.count(queries, radii, 2), (radii >= table.T).sum(axis=0))
+        assert seen == {"bit scan"}

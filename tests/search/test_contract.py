@@ -10,10 +10,9 @@ import reference
 import samples
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from internals import COMPILED_ENGINES, always_compile, watching
 from numpy.testing import assert_array_equal
 from samples import assert_within_equal, awkward, corpus_of
-
-from vicinal._search import planner
 
 ALGORITHMS = ["kd_tree", "ball_tree", "brute", "auto"]
 CORE = ["euclidean", "manhattan", "chebyshev", "minkowski:3", "cosine"]
@@ -40,8 +39,9 @@ CASES = [
 
 
 @pytest.fixture(autouse=True)
-def _always_compile(monkeypatch):
-    monkeypatch.setattr(planner, "PATIENCE", 0)
+def _always_compile():
+    with always_compile():
+        yield
 
 
 @pytest.mark.parametrize(("label", "dtype", "algorithm"), CASES)
@@ -64,7 +64,9 @@ def test_engines_give_the_full_scan(
     rows, queries, k = data[:n_rows], data[-9:], min(k, n_rows)
     name, params = samples.settings(label, data.shape[1])
     corpus = corpus_of(rows, name, algorithm, leaf_size, **params)
-    found = corpus.nearest(queries, k, threads)
+    with watching() as seen:
+        found = corpus.nearest(queries, k, threads)
+    assert seen & (COMPILED_ENGINES if algorithm in ("brute", "auto") else {algorithm})
 
     if corpus.metric.needs_kernel:
         # Only a kernel has these last bits. With k the row count, it can rule nothing out.
@@ -76,10 +78,10 @@ def test_engines_give_the_full_scan(
     assert_array_equal(found, reference.nearest_in(table, k))
     assert_array_equal(corpus.nearest(queries[:1], k, 1).rows, found.rows[:1])
 
-    radii = found.distances[:, -1]
-    expected = reference.within_in(table, radii)
-    assert_within_equal(corpus.within(queries, radii, threads), expected)
-    assert_array_equal(corpus.count(queries, radii, threads), [len(line) for line in expected[1]])
+    for radii in (found.distances[:, -1], np.zeros(len(queries))):
+        expected = reference.within_in(table, radii)
+        assert_within_equal(corpus.within(queries, radii, threads), expected)
+        assert_array_equal(corpus.count(queries, radii, threads), list(map(len, expected[1])))
 
 
 @pytest.mark.parametrize("shape", samples.SHAPES)

@@ -6,16 +6,18 @@ import tracemalloc
 import numpy as np
 import pytest
 import reference
+from internals import never_compile
 from numpy.testing import assert_array_equal
 from samples import SHAPES, assert_within_equal, awkward, corpus_of
 from scipy import sparse
 
-from vicinal._search import Nearest, merge, planner
+from vicinal._search import Nearest, merge
 
 
 @pytest.fixture(autouse=True)
-def _never_compile(monkeypatch):
-    monkeypatch.setattr(planner, "PATIENCE", float("inf"))
+def _never_compile():
+    with never_compile():
+        yield
 
 
 @pytest.mark.parametrize("n_rows", [8, 400])

@@ -3,23 +3,15 @@
 import numpy as np
 import pytest
 import reference
+from internals import always_compile, dimension_reduction, pausing_often, watching
 from numpy.testing import assert_array_equal
 from samples import SHAPES, awkward, corpus_of
 
-from vicinal._search import compact, planner
-from vicinal._search.partition.building import partition
-from vicinal._search.partition.nodes import AXIS, FLAT, LEAF, START, STOP
-from vicinal._search.survey import Survey
-
 
 @pytest.fixture(autouse=True)
-def _always_compile(monkeypatch):
-    monkeypatch.setattr(planner, "PATIENCE", 0)
-
-
-def frozen(rows):
-    rows.flags.writeable = False
-    return rows
+def _always_compile():
+    with always_compile():
+        yield
 
 
 def smooth(n_rows, n_columns=96, seed=0):
@@ -28,14 +20,19 @@ def smooth(n_rows, n_columns=96, seed=0):
     rows = np.repeat(rng.normal(size=(n_rows, 6)), n_columns // 6, axis=1)
     rows += rng.normal(1e6, 0.02, rows.shape)
     rows[::1000] *= 1e30
-    return frozen(rows)
+    return rows
 
 
 def assert_is_the_full_scan(rows, queries, metric, algorithm, ks=(1, 10, 100), threads=2):
+    """Also returns the engines and the paths that the searches took."""
     corpus = corpus_of(rows, metric, algorithm)
     distances, order = reference.nearest(rows, queries, max(ks), metric)
-    for k in ks:
-        assert_array_equal(corpus.nearest(queries, k, threads), (distances[:, :k], order[:, :k]))
+    with watching() as seen:
+        for k in ks:
+            found = corpus.nearest(queries, k, threads)
+            assert_array_equal(found, (distances[:, :k], order[:, :k]))
+    assert "no compiler" not in seen
+    return seen
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -58,48 +55,22 @@ def test_many_regions_and_cells(metric, algorithm, n_columns, shape):
 def test_wide_rows_of_low_rank(metric, n_columns):
     rows = smooth(9000, n_columns)
     queries = np.vstack([smooth(20, n_columns, seed=1), rows[:3]])
-    assert_is_the_full_scan(rows, queries, metric, "auto")
+    seen = assert_is_the_full_scan(rows, queries, metric, "auto")
+    assert "dimension reduction" in seen
+    assert ("refinement codes" in seen) == (n_columns == 264)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_drafts_of_wide_rows_lose_no_neighbour(metric, shape):
+def test_refinement_codes_of_wide_rows_lose_no_neighbour(metric, shape):
     data = awkward(shape, 2120, 259, seed=2)
-    assert_is_the_full_scan(data[:-20], data[-24:], metric, "brute")
+    assert "refinement codes" in assert_is_the_full_scan(data[:-20], data[-24:], metric, "brute")
 
 
-@pytest.mark.parametrize(
-    ("spread", "gap", "dtype"),
-    [
-        (1, 0, np.float32),
-        (1e-3, 100, np.float32),
-        (1e-6, 100, np.float64),
-        (1e-30, 0, np.float64),
-        (1e30, 0, np.float64),
-    ],
-)
-def test_a_tree_prunes_in_float32_unless_that_blurs_its_leaves(spread, gap, dtype):
-    rng = np.random.default_rng(0)
-    data = (rng.normal(size=(6000, 3)) + 1e6) * spread + gap * rng.integers(2, size=(6000, 1))
-    queries = np.vstack([data[-100:], data[:3] * 1e45, data[:3] * 1e-45])
-    assert_is_the_full_scan(data[:-90], queries, "euclidean", "kd_tree")
-    engine = corpus_of(data, "euclidean", "kd_tree")._segments[0].engine(queries, 1)
-    assert engine._layout.values.dtype == dtype
-
-
-def test_rows_that_float32_cannot_tell_apart_are_ordered_by_their_true_distances():
-    rng = np.random.default_rng(0)
-    angles = rng.uniform(0, 2 * np.pi, 3000)
-    ring = np.c_[np.cos(angles), np.sin(angles)] * rng.normal(1, 1e-10, (3000, 1))
-    assert_is_the_full_scan(ring, rng.normal(0, 1e-11, (70, 2)), "euclidean", "kd_tree")
-
-
-@pytest.mark.parametrize(
-    ("make", "order", "most_axes"), [(compact.projected, 2, 16), (compact.pooled, 1, 24)]
-)
-def test_compact_charts_keep_their_promise(make, order, most_axes):
+@pytest.mark.parametrize(("order", "most_axes"), [(2, 16), (1, 24)])
+def test_dimension_reduction_lengthens_no_distance(order, most_axes):
     rows = smooth(3000)
-    chart = make(rows, Survey.of(rows), drafted=False)
+    chart = dimension_reduction(rows, order)
     # Pairs a rounding apart are where a chart's own rounding could lengthen a distance.
     rows = np.vstack([rows[:60], rows[:60] * (1 + 1e-13)])
     points, slack = chart.place(rows)
@@ -118,31 +89,21 @@ def test_codes_at_their_largest_do_not_overflow(n_columns):
 
 def test_one_query_is_shared_among_threads():
     rows = awkward("ties", 40_000, 110, seed=0)
-    assert_is_the_full_scan(rows, rows[:1] + 0.5, "euclidean", "brute", threads=3)
+    seen = assert_is_the_full_scan(rows, rows[:1] + 0.5, "euclidean", "brute", threads=3)
+    assert "shared threads" in seen
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+def test_a_quantised_scan_goes_on_from_where_it_paused(metric, shape):
+    data = np.vstack([awkward(shape, 9000, 24, seed=0), awkward("normal", 500, 24, seed=1)])
+    with pausing_often():
+        assert "pause" in assert_is_the_full_scan(data[:-20], data[-24:], metric, "brute")
 
 
 def test_a_guess_from_a_dense_region_does_not_lose_a_sparse_one():
     rows = np.random.default_rng(0).standard_cauchy((4000, 2)) ** 3
-    assert_is_the_full_scan(rows, rows[:300], "euclidean", "kd_tree")
-
-
-@pytest.mark.parametrize("shape", SHAPES)
-def test_a_partition_is_shallow_and_holds_every_row_once(shape):
-    rows = frozen(awkward(shape, 40_000, 3, seed=0))
-    part = partition(rows, rows, 30, threads=2)
-    assert_array_equal(np.sort(part.order), np.arange(len(rows)))
-    assert part.depth() < 40
-    sizes = part.nodes[:, STOP] - part.nodes[:, START]
-    assert sizes[part.nodes[:, AXIS] == LEAF].max(initial=0) <= 30
-    for start, stop, _, _ in part.nodes[part.nodes[:, AXIS] == FLAT]:
-        members = part.order[start:stop]
-        assert (rows[members] == rows[members[0]]).all()
-        assert_array_equal(members, np.sort(members))
-
-
-def test_copies_become_one_leaf_each():
-    rows = frozen(np.random.default_rng(0).normal(size=(4, 5))[np.arange(50_000) % 4])
-    assert len(partition(rows, rows, 30, threads=1).leaves()) == 4
+    assert "second try" in assert_is_the_full_scan(rows, rows[:300], "euclidean", "kd_tree")
 
 
 @pytest.mark.parametrize("copies", [3, 14, 45])
@@ -156,8 +117,3 @@ def test_small_groups_of_copies_among_other_rows(metric, algorithm, copies):
     # Under cosine, a doubled row shares its point but is no copy.
     rows = rng.permutation(np.vstack([distinct.repeat(copies, axis=0), 2 * distinct, -distinct]))
     assert_is_the_full_scan(rows, np.vstack([rows[:20], rows[:20] + 0.1]), metric, algorithm)
-
-
-def test_copies_that_would_fit_in_a_leaf_are_mostly_flat_too():
-    rows = frozen(np.random.default_rng(0).normal(size=(100, 3)).repeat(20, axis=0))
-    assert np.count_nonzero(partition(rows, rows, 62, threads=1).nodes[:, AXIS] == FLAT) > 90

@@ -5,11 +5,18 @@ import tracemalloc
 import numpy as np
 import pytest
 import reference
+from internals import always_compile, watching
 from numpy.testing import assert_array_equal
 from samples import assert_within_equal, corpus_of
 from scipy import sparse
 
 METRICS = ["euclidean", "manhattan", "cosine"]
+
+
+@pytest.fixture(autouse=True)
+def _always_compile():
+    with always_compile():
+        yield
 
 
 def documents(kind, n_rows, seed):
@@ -38,7 +45,9 @@ def test_sparse_search_is_the_dense_full_scan(metric, kind):
         table = reference.distances(rows, queries, metric)
         for k in {1, min(5, n_rows), min(40, n_rows), n_rows}:
             expected = reference.nearest_in(table, k)
-            assert_array_equal(corpus.nearest(queries, k, 2), expected)
+            with watching() as seen:
+                assert_array_equal(corpus.nearest(queries, k, 2), expected)
+            assert seen == {"inverted index"}
             radii = expected[0][:, -1]
             assert_within_equal(corpus.within(queries, radii, 2), reference.within_in(table, radii))
         assert_array_equal(corpus.count(queries, np.inf, 1), n_rows)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from internals import always_compile, never_compile, watching
 
 ANY_METRIC = "we take any metric under kd_tree"
 
@@ -33,6 +34,15 @@ EXPECTED_FAILURES = {
     "test_*_brute_backend(mahalanobis)": "its VI is indefinite, so no distance: we refuse it",
     "test_lof_duplicate_samples": "wants a warning of wrong scores, where ours are right",
 }
+
+
+@pytest.fixture(autouse=True)
+def engines(request):
+    """Hold a class of installed tests to the kind of engine that it names, whatever ran before."""
+    compiled = getattr(request.cls, "compiled", False)
+    with always_compile() if compiled else never_compile(), watching() as seen:
+        yield seen
+    assert not compiled or "no compiler" not in seen
 
 
 @pytest.fixture

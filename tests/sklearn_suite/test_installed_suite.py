@@ -11,6 +11,7 @@ import sys
 from fnmatch import fnmatch
 from types import SimpleNamespace
 
+import numpy as np
 import sklearn.neighbors
 
 import vicinal
@@ -54,7 +55,12 @@ def installed(module_name, *patterns):
         for name, test in vars(module).items()
         if any(fnmatch(name, pattern) for pattern in patterns or ["test_*"])
     }
-    return type(module_name, (), tests)
+    return type(module_name, (), tests | {"compiled": True})
+
+
+def without_compiler(tests):
+    """The same tests, as a short script would meet them."""
+    return type(tests.__name__, (tests,), {"compiled": False})
 
 
 TestNeighbors = installed("test_neighbors")
@@ -66,6 +72,17 @@ TestBallTree = installed(
     "test_ball_tree", "test_array_*", "test_ba*", "test_query_*", "test_two_point_*"
 )
 TestBothTrees = installed("test_neighbors_tree", "test_*_tree_*", "test_pickle")
+TestNeighborsWithoutCompiler = without_compiler(TestNeighbors)
+TestLofWithoutCompiler = without_compiler(TestLof)
+TestBothTreesWithoutCompiler = without_compiler(TestBothTrees)
+
+
+class TestTheSuiteMeetsEachCompiledEngine:
+    compiled = True
+
+    def test_in_its_comparison_of_algorithms(self, engines):
+        TestNeighbors.test_unsupervised_radius_neighbors(np.float64)
+        assert engines >= {"kd_tree", "ball_tree", "quantised scan"}
 
 
 def test_the_suite_meets_our_classes():

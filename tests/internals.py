@@ -1,0 +1,122 @@
+"""All that the tests know of how a search is carried out. The rest go by its results."""
+
+from contextlib import ExitStack, contextmanager
+from unittest import mock
+
+from vicinal._search import compact, planner, radius
+from vicinal._search.bitwise import BitScan
+from vicinal._search.filter import FilterEngine
+from vicinal._search.filter import engine as filter_engine
+from vicinal._search.partition import building
+from vicinal._search.partition.nodes import AXIS, FLAT, LEAF, START, STOP
+from vicinal._search.scan import Scan
+from vicinal._search.sparse import InvertedIndex
+from vicinal._search.survey import Survey
+from vicinal._search.tree import TreeEngine
+from vicinal._search.tree import engine as tree_engine
+from vicinal._search.tree.bounds import Balls
+
+COMPILED_ENGINES = {"kd_tree", "ball_tree", "quantised scan", "bit scan", "inverted index"}
+
+
+def always_compile():
+    """A context in which even the smallest search takes a compiled engine, if it has one."""
+    return mock.patch.object(planner, "PATIENCE", 0)
+
+
+def never_compile():
+    return mock.patch.object(planner, "PATIENCE", float("inf"))
+
+
+def memory_limit_of(n_bytes):
+    return mock.patch.object(radius, "memory_limit", lambda: n_bytes)
+
+
+def radius_blocks_of(places):
+    return mock.patch.object(radius, "_PLACES_PER_BLOCK", places)
+
+
+@contextmanager
+def watching():
+    """Collect the names of the engines that search in this context, and of the paths they take."""
+    seen = set()
+
+    def spy(owner, name, describe):
+        original = getattr(owner, name)
+
+        def call(*arguments):
+            result = original(*arguments)
+            seen.update(path for path, taken in describe(result, *arguments).items() if taken)
+            return result
+
+        return mock.patch.object(owner, name, call)
+
+    def tree(_, engine, *arguments):
+        layout = engine._layout
+        return {
+            "ball_tree" if isinstance(engine._bounds, Balls) else "kd_tree": True,
+            f"{layout.values.dtype} tree": True,
+            "flat leaves": (layout.children[:, 1] < 0).any(),
+        }
+
+    def traversal(result, *arguments):
+        walk = arguments[4]
+        return {
+            "second try": walk.attempts.max() >= 1,
+            "third try": walk.attempts.max() >= 2,
+            "pause": result == tree_engine.PAUSED,
+        }
+
+    def quantised(_, engine, space, answers, places):
+        return {
+            "quantised scan": True,
+            "dimension reduction": space.points.shape[1] < space.queries.shape[1],
+            "refinement codes": engine._drafts is not None,
+            "shared threads": places.stop - places.start < len(engine.rows),
+        }
+
+    def scan(_, engine, *arguments):
+        return {"no compiler" if engine._metric.formula else "metric with no kernel": True}
+
+    spies = [
+        spy(TreeEngine, "nearest", tree),
+        spy(TreeEngine, "within", tree),
+        spy(TreeEngine, "_search_precisely", lambda *_: {"precise search": True}),
+        spy(FilterEngine, "_sweep", quantised),
+        spy(filter_engine, "sweep", lambda finished, *_: {"pause": not finished}),
+        spy(BitScan, "answer", lambda *_: {"bit scan": True}),
+        spy(InvertedIndex, "answer", lambda *_: {"inverted index": True}),
+        spy(Scan, "_in_blocks", scan),
+        spy(tree_engine, "search", traversal),
+    ]
+    kernel = tree_engine.search
+    with ExitStack() as stack:
+        for each in spies:
+            stack.enter_context(each)
+        # A single query is bound to the compiled kernel itself, which a spy cannot stand in for.
+        bound = tree_engine.bound
+        stack.enter_context(
+            mock.patch.object(tree_engine, "bound", lambda _, *rest: bound(kernel, *rest))
+        )
+        yield seen
+
+
+def pausing_often():
+    """A context in which new engines take each true distance to be slow, and so pause after few."""
+    return mock.patch("vicinal._search.engine._row_seconds", lambda *_: 2e-3)
+
+
+def dimension_reduction(rows, p):
+    """The transform that would shorten these rows, under the norm with this p."""
+    return (compact.projected if p == 2 else compact.pooled)(rows, Survey.of(rows), drafted=False)
+
+
+def partition_of(rows, leaf_size, threads=1):
+    """The depth of the rows' partition, and the row numbers in its ordinary and flat leaves."""
+    rows.flags.writeable = False
+    part = building.partition(rows, rows, leaf_size, threads)
+    leaves = {
+        kind: [part.order[node[START] : node[STOP]] for node in part.nodes if node[AXIS] == kind]
+        for kind in (LEAF, FLAT)
+    }
+    return part.depth(), leaves[LEAF], leaves[FLAT]
