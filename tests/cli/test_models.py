@@ -1,10 +1,12 @@
 """fit, predict, evaluate, explain and info."""
 
 import json
+import os
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from sklearn import metrics
 
@@ -84,6 +86,60 @@ def test_users_text_stays_text(shell):
     assert all(r"a\x1b[31m" in screen for screen in screens)
     first = shell.rows("predict m labels.csv --keep y")[0]
     assert first["y"] == first["prediction"] == "'=1+1"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a terminal")
+@pytest.mark.parametrize(
+    "line", ["predict m labels.csv --keep y", "join labels.csv labels.csv --on x"]
+)
+def test_csv_for_a_terminal_has_its_escape_codes_escaped(shell, line):
+    labelled("a\x1b[31m", "b\x9b\x07")
+    shell("fit labels.csv --target y -o m")
+    screen, device = os.openpty()
+    shell(f"{line} -o {os.ttyname(device)}")
+    shown = os.read(screen, 1 << 16).decode()
+    os.close(screen), os.close(device)
+    assert r"a\x1b[31m" in shown
+    assert shown.replace("\r\n", "").isprintable()
+    assert "b\x9b\x07" in shell(line).stdout
+
+
+def test_one_huge_cell_costs_and_prints_little(shell):
+    table = pd.DataFrame({"x": np.arange(6000) / 7, "kind": ["a", "b"] * 3000, "y": "u"})
+    table.loc[3000:, "y"], table.loc[50, "kind"] = "v", "z" * 2_000_000
+    table.to_csv("big.csv", index=False)
+    pool = pa.default_memory_pool()
+    before = pool.total_bytes_allocated()
+    assert len(shell("fit big.csv --target y -k 3 -o m").stdout) < 5000
+    assert len(shell("explain m big.csv --row 50").stdout) < 20_000
+    assert pool.total_bytes_allocated() - before < 500 << 20
+
+
+def test_a_file_with_no_header_is_read_by_position(shell):
+    rows = [(f"{i % 2}", f"{10 * (i % 2) + i / 50}", f"{i % 7}.5", f"n{i}") for i in range(40)]
+    for name, part in (("all", slice(4)), ("new", slice(1, 4)), ("short", slice(2))):
+        Path(f"{name}.data").write_text("\n".join("  ".join(row[part]) for row in rows))
+    assert "add --no-header" in shell.error("fit all.data --target column_1 -o m")
+    shell("fit all.data --no-header --target column_1 -o m")
+    for name in ("all", "new"):
+        answers = shell.rows(f"predict m {name}.data --no-header")
+        assert [row["prediction"] for row in answers] == ["0", "1"] * 20
+    assert "needs the 4 of the training file" in shell.error("predict m short.data --no-header")
+    assert "needs a header" in shell.error("predict mass.vicinal all.data --no-header")
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [
+        (b"x;y\n1,234;a\n", "--decimal . or --decimal ,"),
+        (b"x,y\n01/02/2024,a\n", "--dates day-first or --dates month-first"),
+        (b"x,y\n\xe9,a\n", "--encoding cp1252"),
+        (b"x z,y\n1,a\n2,a\noops,b\n", "--text 'x z'"),
+    ],
+)
+def test_advice_names_options_and_not_keywords(shell, content, advice):
+    Path("odd.csv").write_bytes(content)
+    assert advice in shell.error("fit odd.csv --target y -o m")
 
 
 def test_predict_keeps_cells_as_written_and_flags_odd_rows(shell):

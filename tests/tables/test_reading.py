@@ -2,7 +2,6 @@
 
 import csv
 import datetime
-import gzip
 import io
 
 import numpy as np
@@ -77,7 +76,7 @@ def test_each_way_of_saving_gives_the_clean_table(read, monkeypatch, form, block
 def test_another_encoding_must_be_named(read, encoding):
     content = CLEAN.replace("jay", "geai bleuté").encode(encoding)
     assert read(content, encoding=encoding)["kind"][2] == "geai bleuté"
-    with pytest.raises(ValueError, match=r"birds\.csv: .*--encoding"):
+    with pytest.raises(ValueError, match=r"birds\.csv: .*encoding="):
         read(content)
 
 
@@ -118,7 +117,7 @@ def test_numbers_are_read_however_they_are_dressed(read, cells, separator, value
 )
 def test_a_doubtful_decimal_mark_is_asked_for(read, cell, point, comma):
     content = column("7", cell, separator=";")
-    with pytest.raises(ValueError, match=r"column 'x', row 1 \(line 3\).*--decimal"):
+    with pytest.raises(ValueError, match=r"column 'x', row 1 \(line 3\).*decimal="):
         read(content)
     assert read(content, decimal=".")["x"][1] == point
     assert read(content, decimal=",")["x"][1] == comma
@@ -186,7 +185,7 @@ def test_a_date_is_respelled_only_if_it_exists(read, cell, iso):
 
 def test_a_doubtful_order_of_day_and_month_is_asked_for(read):
     content = column("01/02/2024 3:04 PM")
-    with pytest.raises(ValueError, match=r"row 0 .*--dates"):
+    with pytest.raises(ValueError, match=r"row 0 .*dates="):
         read(content)
     assert read(content, dates="day-first")["x"][0] == "2024-02-01 15:04:00"
     assert read(content, dates="month-first")["x"][0] == "2024-01-02 15:04:00"
@@ -260,11 +259,6 @@ def test_lines_are_counted_through_long_cells_with_line_breaks(read, gap):
         read(content + "oops")
 
 
-def test_a_compressed_file_is_named_as_such(read):
-    with pytest.raises(ValueError, match=r"birds\.csv\.gz: this is compressed"):
-        read(gzip.compress(CLEAN.encode()), "birds.csv.gz")
-
-
 def test_a_very_wide_row_is_read(read):
     names = [f"{i:0200}x" for i in range(700)]
     assert read(",".join(names) + "\n" + ",".join("1" * 700)).columns.tolist() == names
@@ -308,7 +302,7 @@ def test_a_workbook_reads_like_text(tmp_path):
 
     with pd.ExcelWriter(path, mode="a") as book:
         EXPECTED.to_excel(book, sheet_name="Wood", index=False)
-    with pytest.raises(ValueError, match=r"\['Marsh', 'Wood'\] with --sheet"):
+    with pytest.raises(ValueError, match=r"\['Marsh', 'Wood'\] with `sheet="):
         read_table(path)
     pd.testing.assert_frame_equal(read_table(path, sheet="Wood"), EXPECTED)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from vicinal._cli import terminal
 from vicinal._tables.model_file import load
 from vicinal._tables.models import TableClassifier, TableRegressor
 from vicinal._tables.reading import Block, TableFile
+from vicinal._tables.reading.header import numbered_name
 
 _VALUES_AT_ONCE = 1 << 22  # rows times neighbours or classes, which bounds the memory
 
@@ -37,7 +39,31 @@ class SavedModel:
     def batches(self, file: TableFile, width: int = 1) -> Iterator[Block]:
         """Yield blocks small enough for the search, and for answers of ``width`` columns."""
         widest = max(self.summary.n_neighbors, width)
-        return terminal.tracked(file, max(1, _VALUES_AT_ONCE // widest))
+        for block in terminal.tracked(self._prepared(file), max(1, _VALUES_AT_ONCE // widest)):
+            yield self._aligned(block) if file.options.header is False else block
+
+    def _prepared(self, file: TableFile) -> TableFile:
+        """Add the codes for missing values that the model was trained with."""
+        codes = (*file.options.missing, *getattr(self.model, "missing_", ()))
+        return replace(file, options=replace(file.options, missing=codes))
+
+    def _aligned(self, block: Block) -> Block:
+        """Number the columns of a file with no header as in training, with or without the target.
+
+        Otherwise, leaving the target out would shift each later column into another's place.
+        """
+        features, target = self.summary.columns.index.tolist(), self.model.target_name_
+        numbered = list(map(numbered_name, range(len(features) + 1)))
+        if set(numbered) != {*features, target}:
+            raise ValueError(
+                f"{block.file}: the model's columns have names, so this file needs a header"
+            )
+        if len(block.names) not in (len(features), len(numbered)):
+            raise ValueError(
+                f"{block.file}: this has {len(block.names):,} columns and no header; it needs the "
+                f"{len(numbered):,} of the training file, or all of those but {target}"
+            )
+        return block if len(block.names) == len(numbered) else block.renamed(features)
 
 
 class FlagCount:

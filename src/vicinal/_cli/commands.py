@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import signal
 import sys
@@ -44,12 +45,21 @@ def _reads_tables(command: Callable[..., None]) -> Callable[..., None]:
         help="How to read 01/02/2024, if in doubt.",
     )
     @click.option("--sheet", metavar="NAME", help="Sheet of a workbook with several tables.")
+    @click.option(
+        "--header/--no-header",
+        default=None,
+        help="Whether a row names the columns. With none they are column_1, column_2, ...",
+    )
+    @click.option(
+        "--missing", multiple=True, metavar="CODE", help="A code for missing values, such as -200."
+    )
     @functools.wraps(command)
     def with_reader(**options: Any) -> None:
-        from vicinal._tables.reading import TableFile
+        from vicinal._tables.reading import ReadOptions, TableFile
 
-        reading = {name: options.pop(name) for name in ("encoding", "decimal", "dates", "sheet")}
-        command(table=functools.partial(TableFile, **reading), **options)
+        names = [field.name for field in dataclasses.fields(ReadOptions)]
+        reading = ReadOptions(**{name: options.pop(name) for name in names})
+        command(table=functools.partial(TableFile, options=reading), **options)
 
     return with_reader
 
@@ -75,7 +85,7 @@ _text = _columns("--text", purpose="Columns that are categories, though they hol
 )
 @click.version_option(package_name="vicinal")
 def main() -> None:
-    """Exact nearest neighbours on CSV, TSV, Parquet and xlsx tables.
+    """Exact nearest neighbours on CSV, TSV, Parquet, xlsx and ARFF tables.
 
     In place of a table, - reads CSV from standard input. Rows are counted from 0.
     """
@@ -111,7 +121,7 @@ def fit(table: Any, train: str, **options: Any) -> None:
 @main.command(
     epilog=_examples(
         "vicinal predict penguins.vicinal new.csv --keep id --proba",
-        "gunzip -c new.csv.gz | vicinal predict penguins.vicinal - -o predictions.csv",
+        "head -100 new.csv | vicinal predict penguins.vicinal - -o predictions.csv",
     )
 )
 @click.argument("model", type=_FILE)

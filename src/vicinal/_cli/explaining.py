@@ -19,7 +19,8 @@ def explain(path: str, new: TableFile, *, row: int, plot: str | None) -> None:
     """Print, and perhaps draw, the neighbours of one row."""
     files.refuse_overwriting([plot], [path, new.path])
     with files.picture_output(plot) as figure:
-        saved, block = SavedModel(path), _find_row(new, row)
+        saved = SavedModel(path)
+        block = _find_row(saved, new, row)
         model, query = saved.model, saved.features(block)
         answer = model.assess(query).iloc[0]
         neighbours = model.explain(query)
@@ -46,9 +47,9 @@ def explain(path: str, new: TableFile, *, row: int, plot: str | None) -> None:
         click.echo("\n" + printable(f"What sets it apart from them: {', '.join(parts)}"))
 
 
-def _find_row(file: TableFile, row: int) -> Block:
+def _find_row(saved: SavedModel, file: TableFile, row: int) -> Block:
     n_rows = 0
-    for block in file.blocks():
+    for block in saved.batches(file):
         n_rows += len(block)
         if row < n_rows:
             return block.part(row - block.start, 1)

@@ -14,6 +14,7 @@ from vicinal._tables.model_file import load, write_model
 from vicinal._tables.models import TableClassifier, TableRegressor
 from vicinal._tables.names import printable
 from vicinal._tables.reading import Block, TableFile
+from vicinal._tables.reading.errors import naming
 from vicinal._tables.writing import replacing
 
 _MOST_CLASSES = 20  # A target with more whole numbers than this is taken for a quantity.
@@ -51,8 +52,11 @@ def fit(
         y = _read_target(block, target, task)
         model = _model_for(y, k, ignored, balanced)
         X = block.frame([name for name in block.names if name != target], text=ignored + categories)
-        with train.blamed():
-            model.fit(X.astype({name: "category" for name in categories if name != target}), y)
+        X = X.astype({name: "category" for name in categories if name != target})
+        if train.options.missing:
+            X.attrs["missing"] = list(train.options.missing)
+        with naming(train):
+            model.fit(X, y)
         write_model(model, stream)
         if figure is not None:
             from vicinal.plot._bars import draw_weights
@@ -101,8 +105,8 @@ def _model_for(y: pd.Series, k: int | None, ignored: list[str], balanced: bool) 
 
 
 def _describe(model: TableModel) -> None:
-    click.echo(model.summary())
+    click.echo(terminal.with_options(str(model.summary())))
     if isinstance(model, TableClassifier):
-        shown = ", ".join(map(str, model.classes_[:_MOST_CLASSES]))
+        shown = ", ".join(map(terminal.spell, model.classes_[:_MOST_CLASSES]))
         more = ", ..." if len(model.classes_) > _MOST_CLASSES else ""
         click.echo("\n" + printable(f"Classes ({len(model.classes_):,}): {shown}{more}"))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import io
+import re
+import shlex
 import sys
 import threading
 from collections.abc import Iterator
@@ -18,6 +20,18 @@ if TYPE_CHECKING:
 
 PATIENCE = 1.0
 """Seconds of work before progress is shown."""
+
+_LONGEST_VALUE = 80  # characters shown of a label or a cell
+_KEYWORD = re.compile(r"`([a-z_]+)=([^`]+)`")
+_OPTIONS = {
+    *("encoding", "decimal", "dates", "sheet", "missing", "text", "ignore", "time", "group"),
+}
+_FLAGS = {
+    "header=False": "--no-header",
+    "header=True": "--header",
+    "adjust=False": "--no-adjust",
+    'class_weight="balanced"': "--balanced",
+}
 
 
 @contextlib.contextmanager
@@ -42,18 +56,35 @@ def one_line_errors() -> Iterator[None]:
         raise click.ClickException("there is not enough memory for this table") from None
 
 
+def with_options(message: str) -> str:
+    """Respell the Python keywords that a message puts in backticks as the command's options."""
+
+    def as_option(match: re.Match[str]) -> str:
+        name, value = match.groups()
+        if flag := _FLAGS.get(f"{name}={value}".replace("'", '"')):
+            return flag
+        if name not in _OPTIONS:
+            return match[0]
+        values = value.split(", ") if value.startswith("[") else [value]
+        words = (shlex.quote(each.strip("[]").strip("'\"")) for each in values)
+        return " ".join(f"--{name.replace('_', '-')} {word}" for word in words)
+
+    return _KEYWORD.sub(as_option, message)
+
+
 def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     """Print a warning without the source line that raised it."""
     click.echo(f"Warning: {_one_line(message)}", err=True)
 
 
 def spell(value: Any) -> str:
-    """Write a value for a reader, with control characters escaped."""
+    """Write a value for a reader, cut short if long, and with control characters escaped."""
     from vicinal._tables.names import printable
 
     if isinstance(value, float):
         return f"{value:.{4 if abs(value) < 1 else 7}g}"
-    return printable(str(value))
+    text = str(value)
+    return printable(text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 3]}...")
 
 
 def tabulate(frame: pd.DataFrame) -> str:
@@ -99,4 +130,6 @@ def _bar(**style: Any) -> Any:
 
 
 def _one_line(message: object) -> str:
-    return spell(" ".join(str(message).splitlines()))
+    from vicinal._tables.names import printable
+
+    return printable(with_options(" ".join(str(message).splitlines())))

@@ -51,7 +51,8 @@ def infer(name: str, cells: Tidy, declared_category: bool = False) -> Used | Lef
     dates = Source(name, "date", [])
     if _mostly_read(days := dates.read(cells)):
         return _scale(dates, cells, days)
-    text = pa.array(list(counts), pa.string())
+    # The start of a label tells whether it is a number, and a huge one must not be repeated.
+    text = pa.array([level[:100] for level in counts], pa.string())
     text = text.take(np.arange(len(counts)).repeat(list(counts.values())))
     holds = _holds(text, ".")
     if holds != "numbers" and _holds(text, ",") == "numbers":

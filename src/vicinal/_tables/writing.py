@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from vicinal._tables.names import printable
 from vicinal._tables.notation import spelled_as_numbers
 from vicinal._tables.text_arrays import holds
 
@@ -45,6 +46,10 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
 
 def write_csv(table: pa.Table, stream: IO[bytes], *, header: bool) -> None:
     """Append rows as UTF-8 CSV, with quotation marks only where a cell needs them."""
+    if stream.isatty():
+        table = pa.table(
+            list(map(_printable, table.columns)), list(map(printable, table.column_names))
+        )
     if header:
         names = _as_cells(pa.array(table.column_names, pa.string()))
         stream.write((",".join(names.to_pylist()) + "\n").encode())
@@ -56,6 +61,12 @@ def write_csv(table: pa.Table, stream: IO[bytes], *, header: bool) -> None:
             )
             stream.write(joined[0].as_buffer())
             stream.write(b"\n")
+
+
+def _printable(column: pa.ChunkedArray) -> pa.Array:
+    """Escape the characters that a terminal would act on."""
+    cells = column.cast(pa.string()).to_pylist()
+    return pa.array([cell and printable(cell) for cell in cells], pa.string())
 
 
 def _as_cells(column: pa.Array) -> pa.Array:

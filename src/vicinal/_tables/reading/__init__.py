@@ -6,5 +6,6 @@ the rows. A `Block` then types those of its columns that are asked for.
 
 from vicinal._tables.reading.block import Block
 from vicinal._tables.reading.file import TableFile, read_table
+from vicinal._tables.reading.options import ReadOptions
 
-__all__ = ["Block", "TableFile", "read_table"]
+__all__ = ["Block", "ReadOptions", "TableFile", "read_table"]

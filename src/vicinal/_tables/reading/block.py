@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import string
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,21 +16,38 @@ import pyarrow.compute as pc
 
 from vicinal._tables import notation
 from vicinal._tables.names import Names
+from vicinal._tables.reading.errors import naming
 from vicinal._tables.reading.layout import Cells
 from vicinal._tables.reading.local_dates import LocalDates, are_local
-from vicinal._tables.text_arrays import holds
-
-if TYPE_CHECKING:
-    from vicinal._tables.reading.file import TableFile
+from vicinal._tables.text_arrays import holds, without
 
 _TOTALS = {"total", "totals", "grand total", "sum"}
+
+
+@dataclass
+class Notation:
+    """How a file writes its values. All its blocks share one."""
+
+    decimal: str | None  # if not given, settled by the first block that shows it
+    date_order: str | None  # likewise
+    missing: tuple[str, ...]
+
+    @cached_property
+    def missing_numbers(self) -> list[float]:
+        """The codes for missing values that are numbers, so that -200 also matches -200.0."""
+        values = []
+        for code in self.missing:
+            with contextlib.suppress(ValueError):
+                values.append(float(code))
+        return values
 
 
 @dataclass(frozen=True)
 class Block:
     """Consecutive rows of a file, whose columns are typed only when asked for."""
 
-    file: TableFile
+    file: str  # its name, for messages
+    notation: Notation
     cells: Cells
     start: int  # the number of its first row, from 0
     share_read: float | None = None  # of the file, up to its last row, where that is known
@@ -49,20 +67,35 @@ class Block:
 
     def part(self, first: int, size: int) -> Block:
         """Return at most ``size`` rows, from position ``first``."""
-        table, lines, separator = self.cells
-        lines = None if lines is None else lines[first : first + size]
-        cells = Cells(table.slice(first, size), lines, separator)
-        return Block(self.file, cells, self.start + first)
+        return Block(self.file, self.notation, self.cells.slice(first, size), self.start + first)
+
+    def renamed(self, names: list[str]) -> Block:
+        """Return the same rows under other column names."""
+        table, text = self.cells.table, self.cells.stored_as_text
+        cells = self.cells._replace(
+            table=table.rename_columns(names),
+            stored_as_text=None if text is None else text.rename_columns(names),
+        )
+        return replace(self, cells=cells)
 
     def find(self, name: str) -> str:
         """Return the file's spelling of a column's name."""
-        with self.file.blamed():
+        with naming(self.file):
             return self._names.find(name)
 
     def column(self, name: str) -> pa.Array:
-        """Return a column as it is stored."""
-        pieces = self.cells.table[name]
-        return pieces.chunk(0) if pieces.num_chunks == 1 else pieces.combine_chunks()
+        """Return a column as it is stored, but with null for the codes for missing values."""
+        column = _as_array(self.cells.table[name])
+        if not self.notation.missing:
+            return column
+        if _is_numeric(column):
+            # Rounded as the column's own values were, -999.9 also matches in float32.
+            values = column.to_numpy(zero_copy_only=False)
+            exact = values.dtype if values.dtype.kind == "f" else np.float64
+            coded = pa.array(np.isin(values, np.array(self.notation.missing_numbers, exact)))
+        else:
+            coded = pc.is_in(column.cast(pa.string()), pa.array(self.notation.missing))
+        return pc.if_else(coded, pa.scalar(None, column.type), column)
 
     def frame(
         self,
@@ -73,7 +106,7 @@ class Block:
         dates: Iterable[str] = (),
     ) -> pd.DataFrame:
         """Type the named columns, or all: as text, numbers or dates, or else by what they hold."""
-        asked = (text, self._stored), (numbers, self.numbers), (dates, self._dates)
+        asked = (text, self._text), (numbers, self.numbers), (dates, self._dates)
         readers = {self.find(name): reader for group, reader in asked for name in group}
         spellings = self.names if names is None else map(self.find, names)
         columns: dict[str, Any] = {
@@ -93,11 +126,10 @@ class Block:
     def numbers(self, name: str) -> np.ndarray | pd.Series:
         """Read a column that must hold numbers."""
         column = self.column(name)
-        if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        if _is_numeric(column):
             return self._stored(name)
-        column = column.cast(pa.string())
         try:
-            return notation.read_numbers(column, self._decimal(name, column))
+            return self._without_codes(notation.read_numbers(*self._with_decimal(name, column)))
         except notation.StrayCellError as error:
             raise self.error(
                 name, error.position, f"{error}; correct it, or leave it empty"
@@ -129,19 +161,30 @@ class Block:
         return Names(self.names)
 
     def _stored(self, name: str) -> pd.Series:
-        return self.cells.table[name].to_pandas(date_as_object=False)
+        return self.column(name).to_pandas(date_as_object=False)
+
+    def _text(self, name: str) -> pd.Series:
+        column = self.column(name)
+        return column.cast(pa.string()).to_pandas() if _is_numeric(column) else self._stored(name)
+
+    def _without_codes(self, values: np.ndarray) -> np.ndarray:
+        coded = np.isin(values, self.notation.missing_numbers)
+        return np.where(coded, np.nan, values) if coded.any() else values
 
     def _inferred(self, name: str) -> np.ndarray | pd.Series:
         column = self.column(name)
         if column.type != pa.string():
             return self._stored(name)
         try:
-            values = notation.infer_numbers(column, self._decimal(name, column))
+            values = notation.infer_numbers(*self._with_decimal(name, column))
         except notation.StrayCellError as error:
-            advice = "correct it, leave it empty, or read the column as categories with --text"
+            advice = (
+                "correct it, leave it empty, declare it with `missing=CODE`, or read the column "
+                f'as categories with `text="{name}"`'
+            )
             raise self.error(name, error.position, f"{error}; {advice}") from None
         if values is not None:
-            return values
+            return self._without_codes(values)
         head = column.drop_null()[:64]
         is_dates = holds(head, string.digits) and 2 * are_local(head).true_count > len(head)
         return self._dates(name) if is_dates else self._stored(name)
@@ -151,21 +194,31 @@ class Block:
         if column.type != pa.string() or not are_local(column).true_count:
             return self._stored(name)
         dates = LocalDates(column)
-        order = self.file.dates = self.file.dates or dates.shown_order()
+        order = self.notation.date_order = self.notation.date_order or dates.shown_order()
         if (misfits := dates.misfits(order)).any():
             position, cause = int(misfits.argmax()), f"is not a {order} date, as the others are"
             if order is None:
-                cause = "can be read two ways; add --dates day-first or --dates month-first"
+                cause = 'can be read two ways; add `dates="day-first"` or `dates="month-first"`'
             raise self.error(name, position, f"{column[position].as_py()!r} {cause}")
         return dates.as_iso(order).to_pandas()
+
+    def _with_decimal(self, name: str, column: pa.Array) -> tuple[pa.Array, str]:
+        """Return a column as text in which every number has one decimal mark, and that mark."""
+        column = column.cast(pa.string())
+        if self.cells.stored_as_text is None:
+            return column, self._decimal(name, column)
+        # A workbook's numeric cells say nothing about the mark, and must not depend on it.
+        text = without(_as_array(self.cells.stored_as_text[name]), column.is_null())
+        decimal = self._decimal(name, text)
+        return pc.coalesce(text, pc.replace_substring(column, ".", decimal)), decimal
 
     def _decimal(self, name: str, column: pa.Array) -> str:
         """Return the decimal mark, and refuse a number that hangs on it where it is unknown."""
         is_plain = self.cells.separator == "," and not holds(column, ",")
-        if self.file.decimal or is_plain or not notation.may_hang_on_mark(column):
-            return self.file.decimal or "."
+        if self.notation.decimal or is_plain or not notation.may_hang_on_mark(column):
+            return self.notation.decimal or "."
         if self._shown_decimal:
-            self.file.decimal = self._shown_decimal
+            self.notation.decimal = self._shown_decimal
             return self._shown_decimal
         # With nothing to show otherwise, a point is a decimal point, except between semicolons.
         doubtful = pc.match_substring_regex(column, "[,.]" if self.cells.separator == ";" else ",")
@@ -174,13 +227,15 @@ class Block:
         if doubtful.true_count:
             position = pc.index(doubtful, True).as_py()
             cause = f"{column[position].as_py()!r} may hold a decimal mark or a thousands mark"
-            raise self.error(name, position, f"{cause}; say which with --decimal . or --decimal ,")
+            advice = 'say which with `decimal="."` or `decimal=","`'
+            raise self.error(name, position, f"{cause}; {advice}")
         return "."
 
     @cached_property
     def _shown_decimal(self) -> str | None:
         """Find the mark that most numbers need: 1,5 needs a comma, and 1,500 needs neither."""
-        for batch in self.cells.table.to_batches(max_chunksize=4096):
+        text = self.cells.table if self.cells.stored_as_text is None else self.cells.stored_as_text
+        for batch in text.to_batches(max_chunksize=4096):
             lead = 0
             for column in batch.columns:
                 if column.type == pa.string() and holds(column, ".,"):
@@ -189,3 +244,11 @@ class Block:
             if lead:
                 return "." if lead > 0 else ","
         return None
+
+
+def _as_array(pieces: pa.ChunkedArray) -> pa.Array:
+    return pieces.chunk(0) if pieces.num_chunks == 1 else pieces.combine_chunks()
+
+
+def _is_numeric(column: pa.Array) -> bool:
+    return pa.types.is_integer(column.type) or pa.types.is_floating(column.type)

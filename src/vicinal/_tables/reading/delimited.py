@@ -1,4 +1,4 @@
-"""Delimited text: CSV, TSV and the like.
+"""Delimited text: CSV, TSV, columns between spaces, and the like.
 
 Arrow splits each block whose rows are all alike. The `csv` module takes the others, since it can
 allow for a ragged edge, or else name the line at fault.
@@ -9,7 +9,6 @@ from __future__ import annotations
 import csv
 import io
 import itertools
-from collections import Counter
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
@@ -18,14 +17,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from vicinal._tables.reading.layout import SAMPLE_LINES, Cells, below_header, extent, find_header
+from vicinal._tables.reading.header import SAMPLE_LINES, extent, find_header
+from vicinal._tables.reading.layout import Cells, below_header
+from vicinal._tables.reading.options import ReadOptions
+from vicinal._tables.reading.separator import SPACES, find_separator, records
 from vicinal._tables.text_arrays import holds
 
 _BLOCK_CHARACTERS = 1 << 22
 _PIECES = 4  # of a block, which Arrow's threads share
 _LONGEST_CELL = 1 << 24
-# On a tie the first wins, since the rows of a semicolon file are often full of commas.
-_SEPARATORS = "\t;|,"
 
 
 class _Split(NamedTuple):
@@ -34,15 +34,20 @@ class _Split(NamedTuple):
     last_line: int
 
 
-def cells(stream: IO[str]) -> Iterator[Cells]:
+def read(content: IO[bytes], options: ReadOptions) -> Iterator[Cells]:
     """Read the rows in blocks, whatever their separator and whatever stands above the header."""
+    with options.decoded(content) as stream:
+        yield from _blocks(stream, options.header)
+
+
+def _blocks(stream: IO[str], has_header: bool | None) -> Iterator[Cells]:
     # The limit belongs to the whole process, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     sample = [stream.readline().removeprefix("\ufeff"), *itertools.islice(stream, SAMPLE_LINES - 1)]
-    separator = max(_SEPARATORS, key=lambda each: _regularity(sample, each))
-    records = list(_records(iter(sample), separator, 0))
-    header = find_header([row for _, _, row in records])
-    line = records[header.position][1]
+    separator = find_separator(sample)
+    sampled = list(records(sample, separator))
+    header = find_header([row for *_, row in sampled], has_header, [r[0] for r in sampled])
+    line = sampled[header.first_row - 1][1] if header.first_row else 0
     text = "".join(sample[line:])
     # Each column of a block has a fixed cost, so a wide table takes larger blocks.
     size = _BLOCK_CHARACTERS * min(1 + header.width // 128, 16)
@@ -51,30 +56,6 @@ def cells(stream: IO[str]) -> Iterator[Cells]:
         columns, lines, line = split or _split_ragged(text, stream, separator, header.width, line)
         yield below_header(columns, lines, header, separator)
         text = ""
-
-
-def _records(
-    lines: Iterator[str], separator: str, line: int
-) -> Iterator[tuple[int, int, list[str]]]:
-    """Yield each row's first line, last line and cells. ``line`` lines came before."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    last = line
-    try:
-        for row in reader:
-            first, last = last + 1, line + reader.line_num
-            yield first, last, row
-    except csv.Error as error:
-        raise ValueError(f"line {last + 1}: {error}; is a quotation mark not closed?") from None
-
-
-def _regularity(sample: list[str], separator: str) -> int:
-    """Count the rows that ``separator`` cuts into the commonest number of cells."""
-    if not any(separator in line for line in sample):
-        return 0
-    widths = Counter(len(row) for _, _, row in _records(iter(sample), separator, 0))
-    split = [count for width, count in widths.items() if width > 1]
-    # A separator that most lines lack is punctuation in a one-column table.
-    return max(split) if sum(split) >= max(1, widths[1] / 2) else 0
 
 
 def _completed(text: str, rest: IO[str]) -> str:
@@ -91,6 +72,8 @@ def _completed(text: str, rest: IO[str]) -> str:
 
 def _split_regular(text: str, separator: str, width: int, line: int) -> _Split | None:
     """Split with Arrow, if the rows are equally wide and it reads their quotation marks right."""
+    if separator == SPACES:
+        return None
     data = text.encode()
     columns = _arrow_columns(data, separator, width)
     if columns is None and text[: text.index("\n")].rstrip().endswith(separator):
@@ -139,13 +122,13 @@ def _split_ragged(text: str, rest: IO[str], separator: str, width: int, line: in
     # Only an unclosed quotation mark can take in the line added after the end of the file.
     source = itertools.chain(block, iter(rest.readline, ""), ["\0"])
     rows, lines = [], []
-    for first, last, row in _records(source, separator, line):
+    for first, last, row in records(source, separator, line):
         if last > first and row[-1].endswith("\0"):
             raise ValueError(f"line {first}: a quotation mark is not closed")
         if len(row) == width or (filled := extent(row)):
             if len(row) != width and not filled <= width <= len(row):
                 count = f"{len(row)} cell{'s' * (len(row) > 1)}"
-                raise ValueError(f"line {first} has {count}, but the header has {width}")
+                raise ValueError(f"line {first} has {count}, but the table has {width}")
             rows.append(row)
             lines.append(first)
         if last >= line + len(block):

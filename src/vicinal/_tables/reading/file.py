@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
-import io
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import IO
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from vicinal._tables.reading import delimited, local_dates, parquet, workbook
-from vicinal._tables.reading.block import Block
+from vicinal._tables.reading.block import Block, Notation
+from vicinal._tables.reading.compression import unpacked
+from vicinal._tables.reading.errors import naming
+from vicinal._tables.reading.formats import reader_for
 from vicinal._tables.reading.layout import Cells
-
-_WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
-_PARQUET = {".parquet", ".pq"}
-_COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zip"}
+from vicinal._tables.reading.options import ReadOptions
 
 
 def read_table(
@@ -31,18 +25,21 @@ def read_table(
     decimal: str | None = None,
     dates: str | None = None,
     sheet: str | None = None,
+    header: bool | None = None,
+    missing: float | str | Iterable[float | str] | None = None,
     text: Iterable[str] = (),
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, Parquet or xlsx file as the command line does.
+    """Read a CSV, TSV, Parquet, xlsx or ARFF file as the command line does.
 
     The separator and the header are found, blank rows are dropped and cells are stripped. An
-    empty cell or ``?`` is a gap in any column, and so is ``NA`` among numbers. A column becomes
+    empty cell or ``?`` is missing in any column, and so is ``NA`` among numbers. A column becomes
     numbers only if nothing is lost: labels such as ``NA``, ``None`` and ``007`` stay as written.
 
     Parameters
     ----------
     path : str or path-like
-        The file, whose extension gives its format, or ``"-"`` for text on standard input.
+        The file, or ``"-"`` for text on standard input. Its extension gives its format, and any
+        compression: ``.gz``, ``.bz2``, ``.xz``, ``.zst`` or ``.zip``.
     encoding : str, default="utf-8"
         The encoding of a text file.
     decimal : {".", ","}, optional
@@ -51,13 +48,20 @@ def read_table(
         How to read 01/02/2024, for a file whose dates do not show it.
     sheet : str, optional
         The sheet to read, for a workbook with several tables.
+    header : bool, optional
+        False for a file with no header, whose columns are then ``column_1``, ``column_2`` and so
+        on. By default a first row that looks like data is refused; True takes it as the header.
+    missing : number, str or list of them, optional
+        Codes that stand for a missing value in any column, such as -200. They are also listed
+        in the result's ``attrs["missing"]``.
     text : iterable of str, default=()
         Columns to keep as text, whatever they hold.
 
     Returns
     -------
     pandas.DataFrame
-        Columns of int64, float64 or str. Dates are ISO 8601 text, and Parquet's types are kept.
+        Columns of int64, float64 or str. Dates are ISO 8601 text. The types that a Parquet or
+        ARFF file declares are kept.
 
     Raises
     ------
@@ -65,36 +69,44 @@ def read_table(
         If the file is malformed or ambiguous, or a column of numbers holds a stray word. The
         message names the file, the column and the row.
     """
-    block = TableFile(path, encoding, decimal, dates, sheet).whole()
-    return block.frame(text=[text] if isinstance(text, str) else text)
+    options = ReadOptions(encoding, decimal, dates, sheet, header, missing_codes(missing))
+    block = TableFile(path, options).whole()
+    frame = block.frame(text=[text] if isinstance(text, str) else text)
+    if options.missing:
+        frame.attrs["missing"] = list(options.missing)
+    return frame
 
 
-@dataclass
+def missing_codes(missing: float | str | Iterable[float | str] | None) -> tuple[str, ...]:
+    """Return one code for missing values, several or none, as a tuple of text."""
+    if missing is None:
+        return ()
+    codes = [missing] if isinstance(missing, str) or not isinstance(missing, Iterable) else missing
+    return tuple(dict.fromkeys(str(code).strip() for code in codes))
+
+
+@dataclass(frozen=True)
 class TableFile:
-    """A table file and how to read it. See `read_table` for the fields."""
+    """A table file and how to read it."""
 
     path: str | os.PathLike[str]
-    encoding: str = "utf-8"
-    decimal: str | None = None  # settled by the first block that shows it
-    dates: str | None = None  # likewise
-    sheet: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}")
-        if self.dates not in (None, *local_dates.ORDERS):
-            raise ValueError(f"dates must be one of {local_dates.ORDERS}, not {self.dates!r}")
+    options: ReadOptions = field(default_factory=ReadOptions)
 
     def __str__(self) -> str:
         return "standard input" if self.path == "-" else os.fspath(self.path)
 
     def blocks(self) -> Iterator[Block]:
         """Yield the rows in order, a few megabytes at a time."""
+        notation = Notation(self.options.decimal, self.options.dates, self.options.missing)
         block, start = None, 0
-        with self._open() as stream, self.blamed():
-            for part in self._cells(stream):
-                if len(part.table):
-                    block = Block(self, part, start, _share_read(stream, part))
+        with self._open() as stream, naming(self):
+            size = os.fstat(stream.fileno()).st_size if stream.seekable() else 0
+            for cells in self._cells(stream):
+                if len(cells.table):
+                    # Only delimited text is read from front to back, so that its position in the
+                    # file shows the progress.
+                    share_read = stream.tell() / size if cells.separator and size else None
+                    block = Block(str(self), notation, cells, start, share_read)
                     start += len(block)
                     yield block
             if block is None:
@@ -103,26 +115,9 @@ class TableFile:
 
     def whole(self) -> Block:
         """Return all the rows as one block."""
-        parts = [block.cells for block in self.blocks()]
-        numbered = [part.lines for part in parts if part.lines is not None]
-        lines = np.concatenate(numbered) if numbered else None
-        table = pa.concat_tables(part.table for part in parts).combine_chunks()
-        return Block(self, Cells(table, lines, parts[0].separator), 0)
-
-    @contextlib.contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Put the file's name before the message of a `ValueError`."""
-        try:
-            yield
-        except UnicodeError:
-            raise ValueError(
-                f"{self}: this is not {self.encoding} text; name its encoding, such as "
-                "--encoding cp1252 or --encoding utf-16"
-            ) from None
-        except ValueError as error:
-            if str(error).startswith((f"{self}:", f"{self},")):
-                raise
-            raise ValueError(f"{self}: {error}") from None
+        blocks = list(self.blocks())
+        cells = Cells.concatenate([block.cells for block in blocks])
+        return Block(str(self), blocks[0].notation, cells, 0)
 
     def _open(self) -> IO[bytes]:
         if self.path == "-":
@@ -130,20 +125,11 @@ class TableFile:
         return open(self.path, "rb")
 
     def _cells(self, stream: IO[bytes]) -> Iterator[Cells]:
-        extension = Path(self.path).suffix.lower()
-        if extension in _PARQUET:
-            return parquet.cells(stream)
-        if extension in _WORKBOOKS:
-            return workbook.cells(stream, self.sheet)
-        if extension in _COMPRESSED:
-            raise ValueError("this is compressed; unpack it, or pipe its text in and name it -")
         try:
-            return delimited.cells(io.TextIOWrapper(stream, self.encoding))
-        except LookupError:
-            raise ValueError(f"{self.encoding!r} is not the name of a text encoding") from None
-
-
-def _share_read(stream: IO[bytes], part: Cells) -> float | None:
-    """Text is read from front to back, so the position in a file on disk shows the progress."""
-    size = os.fstat(stream.fileno()).st_size
-    return stream.tell() / size if part.separator and size and stream.seekable() else None
+            with unpacked(stream, os.fspath(self.path)) as (content, name):
+                yield from reader_for(name)(content, self.options)
+        except UnicodeError:
+            raise ValueError(
+                f"this is not {self.options.encoding} text; name its encoding, such as "
+                '`encoding="cp1252"` or `encoding="utf-16"`'
+            ) from None

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-DAY_FIRST, MONTH_FIRST = ORDERS = ("day-first", "month-first")
+from vicinal._tables.reading.options import DAY_FIRST, MONTH_FIRST
 
 _TIME = r"(,? \d\d?:\d\d(:\d\d(\.\d+)?)? ?([ap]m)?)?$"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")

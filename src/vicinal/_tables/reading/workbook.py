@@ -2,40 +2,113 @@
 
 from __future__ import annotations
 
+import bisect
 import datetime
+import io
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Any
+from xml.etree.ElementTree import ParseError
 
 import numpy as np
 import pyarrow as pa
 
-from vicinal._tables.reading.layout import SAMPLE_LINES, Cells, below_header, find_header
+from vicinal._tables.reading.compression import DAMAGE
+from vicinal._tables.reading.header import SAMPLE_LINES, Header, find_header
+from vicinal._tables.reading.layout import Cells, below_header
+from vicinal._tables.reading.options import ReadOptions
+from vicinal._tables.reading.sheets import Range, check_xlsx, measure_ods
+from vicinal._tables.text_arrays import without
 
 
-def cells(stream: IO[bytes], sheet: str | None) -> Iterator[Cells]:
-    """Read the named sheet of a workbook, or else the only one that holds a table."""
-    from python_calamine import CalamineError, CalamineWorkbook
+def read(stream: IO[bytes], options: ReadOptions) -> Iterator[Cells]:
+    """Read the named sheet of a workbook, or else the only visible one that holds a table."""
+    all_rows, merged = _load(stream.read(), options.sheet)
+    # Blank rows go first, so that a record merged over two rows is not read twice.
+    positions = [position for position, row in enumerate(all_rows) if not _is_blank(row)]
+    rows, lines = [all_rows[position] for position in positions], np.array(positions) + 1
+    merged = _renumbered(merged, positions)
+    header = _find_header(rows, merged, options.header, lines)
+    for (top, left), (bottom, right) in merged:
+        for row in rows[max(top, header.first_row) : bottom + 1]:
+            row[left : right + 1] = rows[top][left : left + 1] * len(row[left : right + 1])
+    if not rows[header.first_row :]:
+        return
+    values = list(zip(*rows[header.first_row :], strict=True))
+    columns = [pa.array([_spell(value) or None for value in part], pa.string()) for part in values]
+    cells = below_header(columns, lines[header.first_row :], header, None)
+    texts = {
+        name: without(cells.table[name], pa.array(list(map(_is_number, values[place]))))
+        for place, name in header.names.items()
+    }
+    yield cells._replace(stored_as_text=pa.table(texts))
+
+
+def _load(content: bytes, name: str | None) -> tuple[list[list[Any]], list[Range]]:
+    """Return the rows of the sheet from A1 on, and its merged ranges."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     try:
-        book = CalamineWorkbook.from_filelike(stream)
-        if sheet is not None and sheet not in book.sheet_names:
-            raise ValueError(f"no sheet {sheet!r}; the sheets are {book.sheet_names}")
-        wanted = [sheet] if sheet else book.sheet_names
-        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted]
-    except CalamineError as error:
-        raise ValueError(f"this is not a readable workbook ({error})") from None
-    sheets = [each for each in sheets if each.height > 1 and each.width > 1] or sheets[:1]
-    if len(sheets) > 1:
-        names = [each.name for each in sheets]
-        raise ValueError(f"several sheets hold a table; choose one of {names} with --sheet")
-    rows = sheets[0].to_python(skip_empty_area=False)
-    header = find_header([list(map(_spell, row)) for row in rows[:SAMPLE_LINES]])
-    if body := rows[header.position + 1 :]:
-        columns = [
-            pa.array([_spell(value) or None for value in column], pa.string())
-            for column in zip(*body, strict=True)
+        # Calamine loads an ods file as it opens it, and the sheets of other formats on demand.
+        shapes = measure_ods(content)
+        is_ods = bool(shapes)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        if name is not None and name not in book.sheet_names:
+            raise ValueError(f"no sheet {name!r}; the sheets are {book.sheet_names}")
+        visible = [
+            each.name
+            for each in book.sheets_metadata
+            if each.visible == SheetVisibleEnum.Visible and each.typ == SheetTypeEnum.WorkSheet
         ]
-        yield below_header(columns, np.arange(len(body)) + header.position + 2, header, None)
+        if not (names := [name] if name else visible):
+            raise ValueError('no sheet is visible; choose one with `sheet="NAME"`')
+        check_xlsx(content, names)
+        sheets = [book.get_sheet_by_name(each, load_merged_cells=not is_ods) for each in names]
+        tables = [each for each in sheets if each.height > 1 and each.width > 1]
+        if len(tables) > 1:
+            raise ValueError(
+                f"several sheets hold a table; choose one of {[each.name for each in tables]} "
+                'with `sheet="NAME"`'
+            )
+        sheet = tables[0] if tables else max(sheets, key=lambda each: each.height)
+        merged = shapes[sheet.name].merged if is_ods else sheet.merged_cell_ranges
+        return sheet.to_python(skip_empty_area=False), merged
+    except (CalamineError, ParseError, LookupError, *DAMAGE) as error:
+        raise ValueError(f"this is not a readable workbook ({error})") from None
+
+
+def _renumbered(merged: list[Range], positions: list[int]) -> list[Range]:
+    """Number the ranges' rows by their place in ``positions``, the rows that are not blank."""
+    ranges = []
+    for (top, left), (bottom, right) in merged:
+        first = bisect.bisect_left(positions, top)
+        if positions[first : first + 1] == [top]:
+            ranges.append(((first, left), (bisect.bisect_right(positions, bottom) - 1, right)))
+    return ranges
+
+
+def _find_header(
+    rows: list[list[Any]], merged: list[Range], has_header: bool | None, lines: np.ndarray
+) -> Header:
+    """Find the header, which is the lower row of two where some names are merged over both."""
+    # Merged cells are only filled downwards here. Filled across, a title would pass for a header.
+    sample = [list(map(_spell, row)) for row in rows[:SAMPLE_LINES]]
+    for (top, left), (bottom, _) in merged:
+        for row in sample[top + 1 : bottom + 1]:
+            row[left : left + 1] = sample[top][left : left + 1]
+    if has_header is not False:
+        first = find_header(sample, True, lines).first_row - 1
+        last = max((end[0] for start, end in merged if start[0] == first), default=first)
+        if first < last < len(sample) - 1:
+            sample[:last] = [[]] * last
+    return find_header(sample, has_header, lines)
+
+
+def _is_blank(row: list[Any]) -> bool:
+    return row.count("") == len(row) or all(isinstance(v, str) and not v.strip() for v in row)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, float | int | datetime.timedelta)
 
 
 def _spell(value: object) -> str:
