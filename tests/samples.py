@@ -31,11 +31,13 @@ def awkward(shape, n_rows, n_columns, seed, dtype=np.float64):
 
 
 def settings(name, n_columns):
-    """A metric's name and parameters, for a label such as "minkowski:3" or "weighted:2"."""
+    """A metric's name and parameters, for a label such as "minkowski:3" or "canberra:w"."""
     name, _, p = name.partition(":")
     rng = np.random.default_rng(n_columns)
     scales = 10 ** rng.uniform(-2, 2, n_columns)
     mixing = rng.normal(size=(n_columns + 2, n_columns)) * scales
+    if p == "w":
+        return name, {"w": scales * (np.arange(n_columns) != 1)}
     return {
         "minkowski": ("minkowski", {"p": float(p or 2)}),
         "weighted": ("minkowski", {"p": float(p or 2), "w": scales * (np.arange(n_columns) != 1)}),

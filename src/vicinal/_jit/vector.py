@@ -162,11 +162,12 @@ _binary(operator.and_, lambda b, kind, x, y: b.and_(x, y))
 _binary(operator.or_, lambda b, kind, x, y: b.or_(x, y))
 _binary(operator.xor, lambda b, kind, x, y: b.xor(x, y))
 _binary(
-    operator.pow,
+    np.float_power,
     lambda b, kind, x, y: call(b, f"llvm.pow.{intrinsic_suffix(x.type)}", x.type, x, y),
 )
 _binary(np.minimum, extreme("<"))
 _binary(np.maximum, extreme(">"))
+_binary(np.fmax, extreme(">"))  # only the first operand may be NaN
 for _sign, _function in {
     "<": operator.lt,
     "<=": operator.le,

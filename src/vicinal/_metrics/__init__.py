@@ -1,12 +1,21 @@
 """Each distance, defined once.
 
-- `norms`, `formulas`: the arithmetic, shared by compiled kernels and NumPy.
-- `charts`: changes of coordinates under which a norm bounds a distance from below.
-- `metric`: what a search needs to know of a distance; `compiled` and `scanned` are its kinds.
+- `metric`: what a search needs to know of a distance.
+- `distances`: the metrics, one module for each family, each with its formula.
 - `names`: scikit-learn's names and parameters for them.
+- `norms`: the norms that engines prune under, and the Minkowski and cosine formulas.
+- `transforms`: changes of coordinates under which a norm bounds a distance from below.
+- `pairs`: running a formula in NumPy, to the same bits as in a kernel.
+
+A new metric is a class in `distances` and a line in `names`.
 """
 
 from vicinal._metrics.metric import Metric
-from vicinal._metrics.names import VALID_METRICS, VALID_METRICS_SPARSE, resolve_metric
+from vicinal._metrics.names import (
+    VALID_METRICS,
+    VALID_METRICS_SPARSE,
+    metric_from_state,
+    resolve_metric,
+)
 
-__all__ = ["VALID_METRICS", "VALID_METRICS_SPARSE", "Metric", "resolve_metric"]
+__all__ = ["VALID_METRICS", "VALID_METRICS_SPARSE", "Metric", "metric_from_state", "resolve_metric"]

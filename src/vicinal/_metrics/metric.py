@@ -1,73 +1,138 @@
 """What a search needs to know about a distance."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from vicinal._metrics.charts import Chart
-from vicinal._metrics.norms import Euclidean, Norm
+from vicinal._metrics import pairs
+from vicinal._metrics.norms import Norm
+from vicinal._metrics.pairs import Pairs
+from vicinal._metrics.transforms import UNDERFLOW, Transform, rounding
+
+# Maps queries to a lower and an upper bound on each distance, both of shape (queries, rows).
+Bounds = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 class Metric:
     """A distance with its parameters settled. Make one with `resolve_metric`.
+
+    A metric whose formula is made of sums over the columns only has to set `formula`. Everything
+    else makes it faster, or says where it differs from the usual.
 
     Attributes
     ----------
     name, params
         What scikit-learn calls ``effective_metric_`` and ``effective_metric_params_``.
     formula
-        A NamedTuple whose ``distance(row, query)`` kernels can call, or None if only a scan can
-        measure this distance.
+        A NamedTuple whose ``distance(row, query)`` kernels can call (see `norms`), or None if only
+        Python can measure this distance.
     norm
-        The norm that bounds the distance from below, on the rows or in their `chart`.
-    needs_kernel
-        True if `pairwise` might differ from the kernels in the last bit, or would be very slow.
+        The norm that bounds the distance from below, on the rows or after their `transform`.
+        None if there is no such bound, so that every row must be measured.
+    column_cost
+        Roughly what one column of one pair costs in `paired`, where Euclidean distance costs 1.
     gain
         The most that the formula multiplies a value by, which narrows the safe magnitudes.
     survives_underflow
         Whether rows whose squares vanish are still measured correctly.
+    zero_at_self
+        Whether every row is at 0 from itself.
+    counts_columns
+        Whether the distance follows from counts of columns, which the bit scan can take.
+    splits_by_column
+        Whether the distance is built from a term for each column, and so has `contributions`.
     """
 
-    formula: Any = None
-    norm: Norm = Euclidean()
-    needs_kernel = False
+    _formula: Any = None
+    norm: Norm | None = None
+    column_cost = 1.0
     gain = 1.0
     survives_underflow = False
+    zero_at_self = True
+    counts_columns = False
+    splits_by_column = True
+    is_precomputed = False
     takes_sparse = False
     takes_nan = False
     thread_safe = True
+    needs_kernel = False
 
     def __init__(self, name: Any, params: dict[str, Any]) -> None:
         self.name = name
         self.params = params
 
+    @property
+    def formula(self) -> Any:
+        return None if self.norm is None else self._formula
+
+    def chart(self, rows: np.ndarray) -> Transform | None:
+        return self.transform(rows)
+
+    def to_state(self) -> dict[str, Any]:
+        """The plain values from which `metric_from_state` makes this metric again."""
+        return {"name": self.name, "params": self.params}
+
     def check(self, rows: Any) -> None:
         """Refuse rows or queries for which this distance has no meaning."""
 
-    def chart(self, rows: np.ndarray) -> Chart | None:
+    def transform(self, rows: np.ndarray) -> Transform | None:
         """Give the coordinates to prune in, or None if `norm` bounds the rows as they are."""
         return None
 
+    def paired(self, rows: Any, queries: Any) -> np.ndarray:
+        """Measure row i against query i, without a kernel and to a kernel's bits.
+
+        The two have one shape. They are both arrays or, if the metric `takes_sparse`, both CSR.
+        """
+        return pairs.paired(self._measure, rows, queries)
+
     def pairwise(self, rows: Any, queries: Any) -> np.ndarray:
-        """Measure every pair without a kernel, as an array of shape (queries, rows)."""
-        return self.formula.distance(*columns(rows, queries))
+        """Measure every pair as `paired` would, giving an array of shape (queries, rows)."""
+        return pairs.pairwise(self._measure, rows, queries)
+
+    def bounds(self, rows: Any) -> Bounds:
+        """Prepare to bound the distances to all these rows, by the quickest way with no kernel.
+
+        Where the two bounds are one and the same array, it holds the distances themselves.
+        """
+        return lambda queries: exactly(self.pairwise(rows, queries))
+
+    def contributions(self, rows: np.ndarray, queries: np.ndarray) -> np.ndarray:
+        """Split the distance from row i to query i among the columns.
+
+        Each pair's contributions add up to 1, or are all 0 where no column differs.
+        """
+        terms = self._terms(Pairs(pairs.by_column(rows), pairs.by_column(queries))).T
+        totals = terms.sum(axis=1, keepdims=True)
+        return np.divide(terms, totals, out=np.zeros(terms.shape), where=totals > 0)
+
+    def _measure(self, pairs: Pairs) -> np.ndarray:
+        """Run the formula in NumPy."""
+        return self._formula.finish(pairs.sums(self._formula))
+
+    def _terms(self, pairs: Pairs) -> np.ndarray:
+        """Each column's term in the distance, up to a factor that is the same for all columns."""
+        return pairs.terms(self._formula)[0]
 
 
-def columns(rows: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """View rows and queries so that taking one axis of each broadcasts to (queries, rows)."""
-    return rows.T[:, None, :], queries.T[:, :, None]
+def exactly(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The bounds of distances that are known."""
+    return distances, distances
 
 
-def pair_by_pair(distance: Any, rows: Any, queries: Any) -> np.ndarray:
-    """Call a Python function on every pair."""
-    distances = np.empty((queries.shape[0], rows.shape[0]))
-    rows = list(rows)
-    for i, query in enumerate(queries):
-        values = np.array([distance(query, row) for row in rows])
-        if values.dtype.kind not in "biuf" or values.size != len(rows):
-            raise TypeError(
-                "Custom distance function must accept two vectors and return a float. "
-                f"It returned {values[0]!r}."
-            )
-        distances[i] = values.ravel()
-    return distances
+def to_rounding(estimates: np.ndarray, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """The bounds of distances whose terms were added in another order. Overwrites `estimates`."""
+    upper = estimates * (1 + 2 * rounding(n_columns))
+    upper += UNDERFLOW
+    estimates *= 1 - 2 * rounding(n_columns)
+    estimates -= UNDERFLOW
+    return estimates, upper
+
+
+def from_scipy(rows: np.ndarray, name: str, **params: Any) -> Callable[[np.ndarray], np.ndarray]:
+    """SciPy's distances from queries to these rows."""
+    from scipy.spatial.distance import cdist
+
+    rows = np.ascontiguousarray(rows, dtype=np.float64)
+    return lambda queries: cdist(queries.astype(np.float64), rows, name, **params)

@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from vicinal._metrics import compiled, scanned
+from vicinal._metrics.distances import (
+    angular,
+    counting,
+    haversine,
+    mahalanobis,
+    minkowski,
+    nan_euclidean,
+    relative,
+    supplied,
+)
 from vicinal._metrics.metric import Metric
 
 _POWERS = {
@@ -17,23 +26,25 @@ _POWERS = {
 }
 _POWER_NAMES = {1.0: "manhattan", 2.0: "euclidean", np.inf: "chebyshev"}
 
-_WITHOUT_PARAMETERS: dict[str, Callable[[str, dict[str, Any]], Metric]] = {
-    "cosine": compiled.Cosine,
-    "correlation": compiled.Correlation,
-    "haversine": compiled.Haversine,
-    "jaccard": compiled.Jaccard,
-    "sqeuclidean": compiled.SquaredEuclidean,
-    "nan_euclidean": scanned.NanEuclidean,
-    "precomputed": scanned.Precomputed,
-    **dict.fromkeys(["braycurtis", "canberra"], scanned.FromSciPy),
-    **dict.fromkeys(
-        ["dice", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule"],
-        scanned.OnSets,
-    ),
+# Each class takes the name and the parameters, and then what its table is named for.
+_PLAIN: dict[str, Callable[..., Metric]] = {
+    "cosine": angular.CosineMetric,
+    "haversine": haversine.HaversineMetric,
+    "precomputed": supplied.PrecomputedMetric,
 }
-_WITH_PARAMETERS = ["minkowski", "p", "seuclidean", "mahalanobis", "hamming", "pyfunc"]
-_WEIGHTED_BY_SCIPY = ["braycurtis", "canberra", "correlation", "hamming", "sqeuclidean"]
-_NAMES = sorted([*_POWERS, *_WITHOUT_PARAMETERS, *_WITH_PARAMETERS])
+_WITH_WIDTH: dict[str, Callable[..., Metric]] = {
+    "nan_euclidean": nan_euclidean.NanEuclideanMetric,
+    **dict.fromkeys(counting.RATIOS, counting.SetMetric),
+}
+_WITH_WEIGHTS: dict[str, Callable[..., Metric]] = {
+    "braycurtis": relative.BrayCurtisMetric,
+    "canberra": relative.CanberraMetric,
+    "correlation": angular.CorrelationMetric,
+    "hamming": counting.HammingMetric,
+    "sqeuclidean": minkowski.SquaredEuclideanMetric,
+}
+_WITH_OWN_PARAMETERS = ["minkowski", "p", "seuclidean", "mahalanobis", "pyfunc"]
+_NAMES = sorted([*_POWERS, *_PLAIN, *_WITH_WIDTH, *_WITH_WEIGHTS, *_WITH_OWN_PARAMETERS])
 
 VALID_METRICS = {algorithm: list(_NAMES) for algorithm in ("ball_tree", "kd_tree", "brute")}
 """The metric names that each algorithm accepts: all of them. One with no bound is scanned."""
@@ -47,13 +58,24 @@ VALID_METRICS_SPARSE = {
 
 
 def resolve_metric(
-    metric: Any, p: float | None, metric_params: dict[str, Any] | None, rows: Any
+    metric: Any,
+    p: float | None,
+    metric_params: dict[str, Any] | None,
+    rows: Any,
+    *,
+    coefficients: np.ndarray | None = None,
+    dtype: str | None = None,
 ) -> Metric:
-    """Check an estimator's metric settings against the width of `rows`, and settle them."""
+    """Check an estimator's metric settings against the width of `rows`, and settle them.
+
+    The keywords come from a stored metric. `coefficients` are the scales or the factor that it
+    derived from its parameters, kept so that no other machine or release can derive other bits.
+    `dtype` is the type that the rows had when a function was fitted on them.
+    """
     params = dict(metric_params or {})
-    n_columns = rows.shape[1]
+    n_columns, given_dtype = rows.shape[1], dtype or rows.dtype
     if callable(metric):
-        return scanned.Function(metric, params, partial(metric, **params))
+        return supplied.FunctionMetric(metric, params, partial(metric, **params), given_dtype)
     if hasattr(metric, "pairwise"):
         return _from_object(metric, rows)
     if metric not in _NAMES:
@@ -65,50 +87,63 @@ def resolve_metric(
         if not callable(params.get("func")):
             raise ValueError("Metric 'pyfunc' needs a function: pass metric_params={'func': f}.")
         keywords = {key: value for key, value in params.items() if key != "func"}
-        return scanned.Function(metric, params, partial(params["func"], **keywords))
+        function = partial(params["func"], **keywords)
+        return supplied.FunctionMetric(metric, params, function, given_dtype)
     # As in scikit-learn, `p` may accompany any metric, and only Minkowski's reads it.
     p = params.pop("p", p)
     if metric in ("minkowski", "p"):
-        return _minkowski(p, params, n_columns)
+        return _minkowski(p, params, n_columns, coefficients)
     if metric == "seuclidean":
         return _standardised(params, n_columns)
     if metric == "mahalanobis":
-        return _mahalanobis(params, n_columns)
-    if metric in _WEIGHTED_BY_SCIPY and params.get("w") is not None:
+        return _mahalanobis(params, n_columns, coefficients)
+    if metric in _WITH_WEIGHTS:
         _allow_only(metric, params, "w")
-        return scanned.FromSciPy(metric, {"w": _weights(params, n_columns)})
+        weights = _weights(params, n_columns)
+        if weights is None:
+            return _WITH_WEIGHTS[metric](metric, {}, np.ones(n_columns))
+        return _WITH_WEIGHTS[metric](metric, {"w": weights}, weights)
     _allow_only(metric, params)
-    params = {}
     if metric in _POWERS:
-        return compiled.Minkowski(metric, params, _POWERS[metric])
-    if metric == "hamming":
-        return compiled.Hamming(metric, params, n_columns)
-    return _WITHOUT_PARAMETERS[metric](metric, params)
+        return minkowski.MinkowskiMetric(metric, {}, _POWERS[metric])
+    if metric in _WITH_WIDTH:
+        return _WITH_WIDTH[metric](metric, {}, n_columns)
+    return _PLAIN[metric](metric, {})
+
+
+def metric_from_state(state: dict[str, Any], rows: Any) -> Metric:
+    """Make a metric again from its `to_state`, with all the checks of a new one."""
+    kept = {key: value for key, value in state.items() if key not in ("name", "params")}
+    return resolve_metric(state["name"], None, state["params"], rows, **kept)
 
 
 def _from_object(metric: Any, rows: Any) -> Metric:
     """A ``DistanceMetric`` hides its parameters, so only one that has none can be compiled."""
     name = type(metric).__name__.rpartition("Distance")[0].lower()
-    known = name in (*_POWERS, "haversine", "hamming", "jaccard")
+    known = name in (*_POWERS, *_PLAIN, *_WITH_WIDTH, *_WITH_WEIGHTS)
     if known and type(metric).__module__.startswith("sklearn.") and isinstance(rows, np.ndarray):
         return resolve_metric(name, None, None, rows)
-    return scanned.PairwiseFunction(metric, {}, metric.pairwise)
+    return supplied.ObjectMetric(metric, {}, metric.pairwise, np.float64)
 
 
-def _minkowski(p: Any, params: dict[str, Any], n_columns: int) -> Metric:
+def _minkowski(p: Any, params: dict[str, Any], n_columns: int, scales: Any) -> Metric:
     _allow_only("minkowski", params, "w")
     if not isinstance(p, Real) or not float(p) > 0:
         raise ValueError(f"p must be a number greater than 0; got {p!r}.")
     power, weights = float(p), _weights(params, n_columns)
     params = {"p": p, "w": weights}
     if power < 1:
-        return scanned.FromSciPy("minkowski", params)
+        weights = np.ones(n_columns) if weights is None else weights
+        return minkowski.FractionalMinkowskiMetric("minkowski", params, power, weights)
     if weights is not None:
-        scales = np.where(weights > 0, weights ** (1 / power), 0.0)
-        return compiled.Weighted("minkowski", params, power, scales)
+        if scales is None:
+            roots = np.sqrt(weights) if power == 2 else np.float_power(weights, 1 / power)
+            scales = np.where(weights > 0, roots, 0.0)
+        scales = _array({"w": scales}, "w", (n_columns,))
+        return minkowski.WeightedMinkowskiMetric("minkowski", params, power, scales)
     if power in _POWER_NAMES:
-        return compiled.Minkowski(_POWER_NAMES[power], {}, power)
-    return compiled.Minkowski("minkowski", params, power)
+        return minkowski.MinkowskiMetric(_POWER_NAMES[power], {}, power)
+    return minkowski.MinkowskiMetric("minkowski", params, power)
 
 
 def _standardised(params: dict[str, Any], n_columns: int) -> Metric:
@@ -121,10 +156,11 @@ def _standardised(params: dict[str, Any], n_columns: int) -> Metric:
     variances = _array(params, "V", (n_columns,))
     if (variances <= 0).any():
         raise ValueError("Every variance in V must be above 0. Drop the constant columns.")
-    return compiled.Weighted("seuclidean", {"V": variances}, 2, 1 / np.sqrt(variances))
+    scales = 1 / np.sqrt(variances)
+    return minkowski.WeightedMinkowskiMetric("seuclidean", {"V": variances}, 2, scales)
 
 
-def _mahalanobis(params: dict[str, Any], n_columns: int) -> Metric:
+def _mahalanobis(params: dict[str, Any], n_columns: int, factor: Any) -> Metric:
     _allow_only("mahalanobis", params, "V", "VI")
     key = "V" if params.get("VI") is None else "VI"
     if params.get(key) is None:
@@ -133,24 +169,10 @@ def _mahalanobis(params: dict[str, Any], n_columns: int) -> Metric:
             "pass metric_params={'V': numpy.cov(X.T)}."
         )
     matrix = _array(params, key, (n_columns, n_columns))
-    # With its diagonal scaled to 1, the columns' units cost the decomposition no accuracy.
-    scales = np.sqrt(np.abs(matrix.diagonal()))
-    scales[scales == 0] = 1
-    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2 / scales / scales[:, None])
-    noise = n_columns * np.finfo(np.float64).eps * np.abs(values).max()
-    if key == "V":
-        if values[0] <= noise:
-            raise ValueError(
-                "V must be positive definite. Drop constant or dependent columns, "
-                "or pass VI=numpy.linalg.pinv(V)."
-            )
-        factor = (vectors / np.sqrt(values)).T / scales
-    else:
-        # An inverse is seldom computed to full precision, so a zero may come out just below 0.
-        if values[0] < -np.sqrt(noise):
-            raise ValueError("VI must be positive semi-definite, as an inverse covariance is.")
-        factor = (vectors * np.sqrt(values.clip(min=0))).T * scales
-    return compiled.Mahalanobis("mahalanobis", {key: matrix}, factor)
+    if factor is None:
+        factor = mahalanobis.factor_of(matrix, is_covariance=key == "V")
+    factor = _array({key: factor}, key, matrix.shape)
+    return mahalanobis.MahalanobisMetric("mahalanobis", {key: matrix}, factor)
 
 
 def _weights(params: dict[str, Any], n_columns: int) -> np.ndarray | None:

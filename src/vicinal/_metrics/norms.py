@@ -5,9 +5,13 @@ of `finish`. Each method is plain arithmetic, so one definition serves floats, S
 NumPy arrays. Totals are summed axis by axis without fused multiply-adds, which is what makes
 every engine agree bit for bit.
 
-A *formula* gives the true `distance` of two rows. One that also has `start`, `step`, `finish`
-and `is_sound` can be run on several rows side by side; where the sums are not sound, they may have
-overflowed or vanished, and only `distance` will do.
+A *formula* gives the true `distance` of two rows. Most are made of sums over the axes: `start`
+gives the empty sums, `step` adds one axis to them, and `finish` turns them into the distance. Those
+three also run on many rows side by side, in SIMD lanes or in NumPy. Where `is_sound` is false, the
+sums may have overflowed or vanished, and the pair must be measured again in other units.
+
+Powers are taken by `np.float_power`, which calls the C library as kernels do. On some CPUs,
+NumPy's `**` has a routine of its own, with other last bits.
 """
 
 import math
@@ -28,8 +32,8 @@ Lanes = Any  # a float, a SIMD vector or a NumPy array
 class Euclidean(NamedTuple):
     p: float = 2.0
 
-    def fold(self, total: Lanes, gap: Lanes) -> Lanes:
-        return total + gap * gap
+    def fold(self, total: Lanes, difference: Lanes) -> Lanes:
+        return total + difference * difference
 
     def finish(self, total: Lanes) -> Lanes:
         return np.sqrt(total)
@@ -41,8 +45,8 @@ class Euclidean(NamedTuple):
 class Manhattan(NamedTuple):
     p: float = 1.0
 
-    def fold(self, total: Lanes, gap: Lanes) -> Lanes:
-        return total + abs(gap)
+    def fold(self, total: Lanes, difference: Lanes) -> Lanes:
+        return total + abs(difference)
 
     def finish(self, total: Lanes) -> Lanes:
         return total
@@ -54,8 +58,8 @@ class Manhattan(NamedTuple):
 class Chebyshev(NamedTuple):
     p: float = math.inf
 
-    def fold(self, total: Lanes, gap: Lanes) -> Lanes:
-        return np.maximum(total, abs(gap))
+    def fold(self, total: Lanes, difference: Lanes) -> Lanes:
+        return np.maximum(total, abs(difference))
 
     def finish(self, total: Lanes) -> Lanes:
         return total
@@ -69,8 +73,8 @@ class Hamming(NamedTuple):
 
     p: float = 0.0
 
-    def fold(self, total: Lanes, gap: Lanes) -> Lanes:
-        return total + (gap != 0.0)
+    def fold(self, total: Lanes, difference: Lanes) -> Lanes:
+        return total + (difference != 0.0)
 
     def finish(self, total: Lanes) -> Lanes:
         return total
@@ -84,11 +88,11 @@ class Power(NamedTuple):
 
     p: int
 
-    def fold(self, total: Lanes, gap: Lanes) -> Lanes:
-        return total + self.span(abs(gap))
+    def fold(self, total: Lanes, difference: Lanes) -> Lanes:
+        return total + self.span(abs(difference))
 
     def finish(self, total: Lanes) -> Lanes:
-        return total ** (1.0 / self.p)
+        return np.float_power(total, 1.0 / self.p)
 
     def span(self, distance: Lanes) -> Lanes:
         product = distance * distance * distance
@@ -102,19 +106,20 @@ Norm = Euclidean | Manhattan | Chebyshev | Hamming | Power
 
 
 @jittable
-def _sums(formula: Any, row: np.ndarray, query: np.ndarray) -> tuple:
+def sums_of(formula: Any, row: np.ndarray, query: np.ndarray) -> tuple:
+    """A formula's sums over one pair of rows."""
     sums = formula.start(0.0)
     for axis in range(len(row)):
-        sums = formula.step(sums, np.float64(row[axis]), np.float64(query[axis]))
+        sums = formula.add(sums, np.float64(row[axis]), np.float64(query[axis]), axis)
     return sums
 
 
 @jittable
-def _largest_gap(row: np.ndarray, query: np.ndarray) -> float:
+def _largest_difference(row: np.ndarray, query: np.ndarray) -> float:
     largest = 0.0
     for axis in range(len(row)):
-        gap = abs(np.float64(row[axis]) - np.float64(query[axis]))
-        largest = gap if gap > largest else largest
+        difference = abs(np.float64(row[axis]) - np.float64(query[axis]))
+        largest = difference if difference > largest else largest
     return largest
 
 
@@ -125,6 +130,9 @@ class Minkowski(NamedTuple):
 
     def start(self, zero: Lanes) -> tuple:
         return (zero,)
+
+    def add(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
+        return self.step(sums, value, target)
 
     def step(self, sums: tuple, value: Lanes, target: float) -> tuple:
         return (self.norm.fold(sums[0], value - target),)
@@ -137,13 +145,13 @@ class Minkowski(NamedTuple):
         return (least <= sums[0]) & (sums[0] <= most)
 
     def distance(self, row: np.ndarray, query: np.ndarray) -> float:
-        (total,), unit = _sums(self, row, query), 1.0
+        (total,), unit = sums_of(self, row, query), 1.0
         if not self.is_sound((total,)):
-            # Measure in units of the largest gap.
-            total, unit = 0.0, _largest_gap(row, query)
+            # Measure in units of the largest difference.
+            total, unit = 0.0, _largest_difference(row, query)
             for axis in range(len(row) if unit else 0):
-                gap = np.float64(row[axis]) - np.float64(query[axis])
-                total = self.norm.fold(total, gap / unit)
+                difference = np.float64(row[axis]) - np.float64(query[axis])
+                total = self.norm.fold(total, difference / unit)
         return unit * self.norm.finish(total)
 
 
@@ -154,10 +162,11 @@ class AnyPower(NamedTuple):
     p: float
 
     def distance(self, row: np.ndarray, query: np.ndarray) -> float:
-        total, unit = 0.0, _largest_gap(row, query)
+        total, unit = 0.0, _largest_difference(row, query)
         for axis in range(len(row) if unit else 0):
-            total += (abs(np.float64(row[axis]) - np.float64(query[axis])) / unit) ** self.p
-        return unit * total ** (1.0 / self.p)
+            size = abs(np.float64(row[axis]) - np.float64(query[axis]))
+            total += np.float_power(size / unit, self.p)
+        return unit * np.float_power(total, 1.0 / self.p)
 
 
 def minkowski(p: float) -> Minkowski | AnyPower:
@@ -178,6 +187,9 @@ class Cosine(NamedTuple):
     def start(self, zero: Lanes) -> tuple:
         return zero, zero, zero
 
+    def add(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
+        return self.step(sums, value, target)
+
     def step(self, sums: tuple, value: Lanes, target: float) -> tuple:
         return sums[0] + value * target, sums[1] + value * value, sums[2] + target * target
 
@@ -189,7 +201,7 @@ class Cosine(NamedTuple):
         return (np.minimum(np.minimum(sums[1], sums[2]), both) >= TINY) & (both <= HUGE)
 
     def distance(self, row: np.ndarray, query: np.ndarray) -> float:
-        sums = _sums(self, row, query)
+        sums = sums_of(self, row, query)
         if not self.is_sound(sums):
             # Divide each row by its largest value.
             row_unit = query_unit = 0.0
