@@ -84,8 +84,8 @@ def test_a_damaged_cache_is_compiled_again_and_mended(compiles, cache):
 
 def test_an_upgrade_never_runs_a_stale_kernel(compiles, cache, install):
     # Kernels call into this file without being defined in it, which Numba's own cache overlooks.
-    with open(install / "vicinal" / "_metrics" / "norms.py", "a") as source:
-        source.write("\nUPGRADED = True\n")
+    source = install / "vicinal" / "_metrics" / "norms.py"
+    source.write_text(source.read_text().replace("total + gap * gap", "gap * gap + total"))
     assert compiles(cache, PYTHONPATH=install)
 
 

@@ -1,15 +1,21 @@
-"""The only code that knows LLVM, the CPU or Numba's options.
+"""The only code that knows Numba, LLVM or the CPU.
 
-Importing this package does not import Numba; importing any of its modules does.
+These modules do not import Numba:
 
-- `compiler`: the `kernel` decorator, and how kernels call plain functions and methods.
-- `pipeline`: the compiler's steps.
-- `reference`: how kernels hold a NamedTuple.
-- `cache`: compiled kernels on disk.
+- `readiness`: whether a kind of search has its kernels, and getting them now or in the background.
+- `background`: the process that compiles in the background.
+- `ledger`: how long earlier runs searched without kernels.
+- `health`: what happens when the compiler fails, or the process forks.
+- `cache`: the files of compiled kernels, and `fingerprint`: the digest that names each.
+
+These do:
+
+- `compiler`: the `kernel` decorator.
+- `internals`: every use of Numba's private names.
 - `vector`: a vector type with the usual operators, so that kernels stay plain Python.
 - `simd`: the functions that load, store, rearrange and reduce vectors.
 - `arranging`: sorting a vector's lanes, and storing only some of them.
-- `bytewise`: sums over 8-bit codes.
+- `bytewise`: sums over 8-bit codes, for each instruction set.
 """
 
 from collections.abc import Callable

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
+from vicinal._jit.internals import FEATURES, cgutils
 from vicinal._jit.vector import (
-    FEATURES,
     I32,
     I64,
     address,

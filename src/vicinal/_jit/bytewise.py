@@ -14,10 +14,9 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
+from vicinal._jit.internals import FEATURES, cgutils
 from vicinal._jit.vector import (
-    FEATURES,
     I32,
     I64,
     Vector,

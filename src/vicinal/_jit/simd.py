@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from vicinal._jit import jittable
+from vicinal._jit.internals import cgutils
 from vicinal._jit.vector import (
     I32,
     I64,

@@ -5,20 +5,21 @@ Vectors take the arithmetic and comparison operators, `abs`, `np.sqrt`, `np.mini
 the registers that the CPU has, so nothing here names an instruction set.
 """
 
+import inspect
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, types
-from numba.core import cgutils, codegen
+from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-I32, I64 = ir.IntType(32), ir.IntType(64)
+from vicinal._jit.internals import COMPILER_CODE, cgutils
 
-_features = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-FEATURES = set(_features.split(","))
+COMPILER_CODE.append(inspect.currentframe().f_code)  # type: ignore[union-attr]
+
+I32, I64 = ir.IntType(32), ir.IntType(64)
 
 
 class Vector(types.Type):
