@@ -12,6 +12,8 @@ from vicinal import KNeighborsClassifier
 
 def footprint():
     gc.collect()
+    # Python's cache of attribute look-ups keeps a few thousand names alive, and fills slowly.
+    getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
     process = psutil.Process()
     return np.array([process.memory_info().rss, sys.getallocatedblocks(), process.num_threads()])
 

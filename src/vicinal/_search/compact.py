@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from vicinal._blas import matmul
 from vicinal._jit import int64, uint64
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import lane_sum, lesser, load, multiply_add, splat, store
@@ -44,7 +45,7 @@ def _chart(
 def projected(all_points: np.ndarray, survey: Survey, drafted: bool) -> Chart | None:
     """Euclidean points on a few principal axes, or None where neighbours differ along too many."""
     axes = _principal_axes(sample_points(all_points, _SAMPLE, seed=1) - survey.centre)
-    along = np.cumsum((survey.gaps @ axes) ** 2, axis=1)[:, _LANES - 1 :: _LANES]
+    along = np.cumsum(matmul(survey.gaps, axes) ** 2, axis=1)[:, _LANES - 1 :: _LANES]
     across = np.einsum("ij,ij->i", survey.gaps, survey.gaps)[:, None] - along
     shares = _shares(along, across, survey, 2)
     if not shares[-1] >= _ENOUGH[drafted]:
@@ -62,7 +63,7 @@ def projected(all_points: np.ndarray, survey: Survey, drafted: bool) -> Chart | 
     # No eigenvalue exceeds the largest row sum. Each of the sums that give a point is off by at
     # most one rounding per term, of terms that add up to no more than the point's length.
     exact = axes.astype(np.float64)
-    gain = float(np.sqrt(np.abs(exact.T @ exact).sum(axis=1).max())) * (1 + 1e-9)
+    gain = float(np.sqrt(np.abs(matmul(exact.T, exact)).sum(axis=1).max())) * (1 + 1e-9)
     return _chart(shrink, survey.scale, gain, (len(axes) + 4) * _FLOAT32 * count**0.5 * 0.6)
 
 
@@ -106,7 +107,7 @@ def _paired(groups: np.ndarray, sample: np.ndarray) -> np.ndarray:
     sums = sample.T[groups].sum(axis=1)
     sums -= sums.mean(axis=1, keepdims=True)
     sums /= np.linalg.norm(sums, axis=1, keepdims=True) + 1e-30
-    likeness = np.nan_to_num(sums @ sums.T)
+    likeness = np.nan_to_num(matmul(sums, sums.T))
     np.fill_diagonal(likeness, -np.inf)
     pairs, taken = [], np.zeros(len(groups), bool)
     for group in np.argsort(-likeness.max(axis=1)):
@@ -148,9 +149,34 @@ def _principal_axes(sample: np.ndarray) -> np.ndarray:
     # Rows count by their direction alone, so that outliers choose no axes.
     lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample))[:, None]
     sample = (sample / np.maximum(lengths, 1e-150)).clip(-1, 1).astype(np.float32)
-    span = np.linalg.qr(sample.T @ (sample @ sample[:count].T))[0]
-    inside = sample @ span
-    return span @ np.linalg.eigh(inside.T @ inside)[1][:, ::-1]
+    span = _orthonormal(matmul(sample.T, matmul(sample, sample[:count].T)).astype(np.float64))
+    inside = matmul(sample, span.astype(np.float32))
+    # More steps within that span are cheap, and put its axes nearly in order.
+    covariance, turn = matmul(inside.T, inside).astype(np.float64), np.eye(count)
+    for _ in range(3):
+        turn = _orthonormal(matmul(covariance, turn))
+    return matmul(span, turn)
+
+
+def _orthonormal(columns: np.ndarray) -> np.ndarray:
+    """Gram-Schmidt, taking the longest column left at each step. Dependent ones become zero.
+
+    It works on the columns' dot products, as a pivoted Cholesky factorisation. LAPACK's routines
+    would wake BLAS's threads.
+    """
+    count = columns.shape[1]
+    # For each column, and then for each new axis: its dot products with the columns, and the
+    # combination of them that it is.
+    old = np.hstack([matmul(columns.T, columns), np.eye(count)])
+    new, squares = np.zeros_like(old), old.diagonal().copy()
+    negligible = 1e-11 * squares.max()
+    for step in range(count):
+        longest = squares.argmax()
+        if not squares[longest] > negligible:
+            break
+        new[step] = (old[longest] - new[:step, longest] @ new[:step]) / squares[longest] ** 0.5
+        squares -= new[step, :count] ** 2
+    return matmul(columns, new[:, count:].T)
 
 
 @kernel

@@ -1,13 +1,11 @@
 """What the trees and the filter share: turning a batch of queries into blocks for a kernel."""
 
 from abc import abstractmethod
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from vicinal._metrics.norms import Norm
-from vicinal._search.blas import one_blas_thread
 from vicinal._search.found import Answers
 from vicinal._search.partition.building import gather
 from vicinal._search.partition.nodes import Partition
@@ -108,8 +106,7 @@ class Engine(Searcher):
     def _answer_batch(
         self, queries: np.ndarray, first: int, answers: Answers, threads: int
     ) -> None:
-        with one_blas_thread() if self.chart else nullcontext():
-            points, slack = charted(self.chart, queries, threads)
+        points, slack = charted(self.chart, queries, threads)
         slack, radii = _lean(slack), _lean(answers.radii[first : first + len(queries)])
         # In this order, each query finds its part of the index still in the cache.
         queries, order = frozen(queries), self._regions.sort(points, threads)[0]

@@ -10,7 +10,6 @@ import numpy as np
 
 from vicinal._metrics import Metric, charts
 from vicinal._metrics.norms import Euclidean, Manhattan, Minkowski
-from vicinal._search.blas import one_blas_thread
 from vicinal._search.storage import is_mapped
 from vicinal._search.survey import Survey
 
@@ -47,7 +46,7 @@ class Planner:
     def engine(self, queries: np.ndarray, threads: int) -> "Searcher | None":
         """The engine for these queries, or None where the NumPy scan is the quicker way."""
         if self._engine is None and not self._can_wait(len(queries)):
-            with self._lock, one_blas_thread():
+            with self._lock:
                 self._engine = self._engine or self._build(threads)
         return self._engine
 

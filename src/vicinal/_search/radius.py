@@ -4,14 +4,11 @@ Engines fill a fixed number of places for each query and report how many they ne
 the queries sets that width, and the few that overflow it are asked again.
 """
 
-import os
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from vicinal._search.resources import memory_limit
 from vicinal._search.results import Within, offsets_of
 
 _SAMPLE = 128
@@ -88,15 +85,3 @@ def _check_fits(n_neighbours: int) -> None:
             "Use a smaller radius, pass fewer queries at a time, ask for the k nearest, or only "
             "count them with KDTree.query_radius(count_only=True)."
         )
-
-
-@cache
-def memory_limit() -> float:
-    """Give the bytes that the machine, or its container, has; infinite where it does not say."""
-    limits = [np.inf]
-    if hasattr(os, "sysconf"):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
-    return min(limits)

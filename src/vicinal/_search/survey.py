@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vicinal._blas import matmul
+
 _ROWS, _QUERIES, _NEAREST = 1024, 32, 8
 
 
@@ -33,7 +35,7 @@ class Survey(NamedTuple):
         centre = np.sort(points[:33], axis=0)[16]
         points -= centre
         squares = np.einsum("ij,ij->i", points, points)
-        dots = points[:_QUERIES] @ points.T
+        dots = matmul(points[:_QUERIES], points.T)
         sizes = squares[:_QUERIES, None] + squares
         with np.errstate(all="ignore"):
             # The expansion cannot tell the closest pairs apart, so they count as copies.
