@@ -22,15 +22,45 @@ import math
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-ROUNDS = 5  # at most, for each contender
-ROUND_SECONDS = 0.4  # a contender that has had this long gets no further round
-SLICE_SECONDS = 0.08  # a slice is long enough to trust at this
-HOPELESS = 2.0  # a peer this many times behind the fastest peer is not timed again
+
+@dataclass(frozen=True)
+class Timing:
+    """How much time to spend on steady figures."""
+
+    rounds: int = 5  # at most, for each contender
+    round_seconds: float = 0.4  # a contender that has had this long gets no further round
+    slice_seconds: float = 0.08  # a slice is long enough to trust at this
+    hopeless: float = 2.0  # a peer this many times behind the fastest peer is not timed again
+    script_rounds: int = 3
+    peers: bool = True
+
+
+TIMING = Timing()
+QUICK = Timing(rounds=3, round_seconds=0.12, slice_seconds=0.04, hopeless=1.4, script_rounds=1)
+
+
+class Pool(StrEnum):
+    """The kinds of result that are summarised together."""
+
+    NARROW = "Queries, up to 16 columns"
+    WIDE = "Queries, wider rows"
+    REAL = "Queries, real data"
+    TOTAL = "Fit + query"
+    AWKWARD = "Fit + query, awkward data"
+    EMPTY = "Whole script, first run"
+    FULL = "Whole script, later runs"
+
+    @property
+    def peer(self) -> str:
+        """What these results are measured against."""
+        whole_job = self in (Pool.AWKWARD, Pool.EMPTY, Pool.FULL)
+        return "scikit-learn" if whole_job else "the fastest peer"
 
 
 class Unavailable(Exception):
@@ -43,6 +73,7 @@ class Run:
 
     threads: int
     data: Path | None = None
+    avx2: bool = False
 
     def path(self, name: str) -> Path:
         """Return the path of a file in the data folder."""
@@ -67,6 +98,7 @@ class Result:
     at_least: float | None = None
     at_most: float | None = None
     pool: str | None = None  # results that name one pool are summarised together
+    seconds: float | None = None  # vicinal's time, to compare with another checkout's
 
     @property
     def missed(self) -> bool:
@@ -83,6 +115,7 @@ class Case:
     measure: Callable[[Run], Iterable[Result]]
     once: bool = False
     slow: bool = False  # left out unless --slow is given
+    threads: int | None = None  # the only thread count that it runs at, if it has one
 
 
 CASES: list[Case] = []
@@ -126,14 +159,14 @@ class Sliced:
         self._smaller = (0, math.inf)  # the slice before this one: its count and seconds
         self._fastest = math.inf
 
-    def estimate(self, enough: float = SLICE_SECONDS) -> float:
+    def estimate(self, enough: float | None = None) -> float:
         """Time one more slice, and return the seconds that all the items would take."""
         while True:
             self._fastest = spent = min(self._fastest, seconds(lambda: self.work(self.count)))
             if self.count == self.total:
                 return spent
             count, before = self._smaller
-            if spent >= max(enough, 2 * before):
+            if spent >= max(enough or TIMING.slice_seconds, 2 * before):
                 return spent + (spent - before) / (self.count - count) * (self.total - self.count)
             self._smaller, self._fastest = (self.count, spent), math.inf
             self.count = self.total if 6 * self.count > self.total else 4 * self.count
@@ -155,10 +188,10 @@ def race(contenders: Mapping[str, Work], rivals: Iterable[str] = ()) -> dict[str
     best = dict.fromkeys(contenders, math.inf)
     spent = dict.fromkeys(contenders, 0.0)
     rivals = set(rivals)
-    for _ in range(ROUNDS):
-        cutoff = HOPELESS * min((best[name] for name in rivals), default=math.inf)
+    for _ in range(TIMING.rounds):
+        cutoff = TIMING.hopeless * min((best[name] for name in rivals), default=math.inf)
         for name, work in contenders.items():
-            if spent[name] > ROUND_SECONDS or (name in rivals and best[name] > cutoff):
+            if spent[name] > TIMING.round_seconds or (name in rivals and best[name] > cutoff):
                 continue
             settle()
             start = time.perf_counter()
@@ -174,15 +207,24 @@ def compare(
     peers: Mapping[str, Work],
     *,
     at_least: float | None = None,
+    pool: Pool | None = None,
 ) -> Result:
     """Return how many times faster ``ours`` is than the fastest peer, after a warm-up call."""
     ours()
+    if not TIMING.peers:
+        return alone(label, race({"vicinal": ours})["vicinal"])
     times = race({"vicinal": ours, **peers}, rivals=peers)
     rival = min(peers, key=times.__getitem__)
     work = peers[rival]
     detail = describe({name: times[name] for name in ("vicinal", rival)})
     note = work.note if isinstance(work, Sliced) else ""
-    return Result(label, times[rival] / times["vicinal"], detail + note, at_least=at_least)
+    taken = times["vicinal"]
+    return Result(label, times[rival] / taken, detail + note, "x", at_least, None, pool, taken)
+
+
+def alone(label: str, taken: float) -> Result:
+    """Return vicinal's time as a result, for a run without peers."""
+    return Result(label, 1e3 * taken, unit=" ms", seconds=taken)
 
 
 def cost(
@@ -191,7 +233,8 @@ def cost(
     """Return the time of ``work`` as a multiple of the search that it needs."""
     work()
     times = race({"whole": work, "search": search})
-    return Result(label, times["whole"] / times["search"], describe(times), at_most=at_most)
+    ratio = times["whole"] / times["search"]
+    return Result(label, ratio, describe(times), at_most=at_most, seconds=times["whole"])
 
 
 def describe(times: Mapping[str, float]) -> str:

@@ -18,7 +18,8 @@ import scipy.spatial
 import sklearn.neighbors
 from sklearn.preprocessing import normalize
 
-from benchmarks.harness import HOPELESS, Sliced, seconds
+from benchmarks import harness
+from benchmarks.harness import Sliced, seconds
 
 try:
     import sklearnex.neighbors as intelex
@@ -107,7 +108,7 @@ def shortlist(
     are added, so they are left out where already hopeless. Trees gain, so they are left out only
     where hopeless even after gaining the square root of the growth in rows.
     """
-    n, d = rows.shape
+    (n, d), hopeless = rows.shape, harness.TIMING.hopeless
     sample = rows[:: math.ceil(n / max(min(HEAT_ROWS, HEAT_VALUES // d), 2 * k))]
     growth = n / len(sample)
     query_time, total_time = {}, {}
@@ -126,12 +127,12 @@ def shortlist(
 
     def leaders(family: list[Peer], times: dict[Peer, float]) -> list[Peer]:
         ranked = sorted(family, key=times.__getitem__)
-        return [peer for peer in ranked[:2] if times[peer] <= HOPELESS * times[ranked[0]]]
+        return [peer for peer in ranked[:2] if times[peer] <= hopeless * times[ranked[0]]]
 
     families = [trees, scans]
-    if best(scans, query_time) > HOPELESS * best(trees, total_time):
+    if best(scans, query_time) > hopeless * best(trees, total_time):
         families = [trees]
-    elif best(trees, query_time) > HOPELESS * math.sqrt(growth) * best(scans, total_time):
+    elif best(trees, query_time) > hopeless * math.sqrt(growth) * best(scans, total_time):
         families = [scans]
     chosen = (leaders(family, times) for family in families for times in (query_time, total_time))
     return list(dict.fromkeys(peer for peers in chosen for peer in peers))

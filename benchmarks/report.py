@@ -1,29 +1,28 @@
-"""Results as Markdown, and as the README's chart."""
+"""Results as Markdown."""
 
 import platform
 import statistics
 from collections import defaultdict
 from importlib.metadata import distributions
-from pathlib import Path
 from typing import NamedTuple
 
 import llvmlite.binding
-from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullLocator
 
-from benchmarks.harness import Result
-from benchmarks.workload import QUERY_POOL
+from benchmarks.harness import Pool, Result
 
 LIBRARIES = (
     "vicinal numba numpy scikit-learn scikit-learn-intelex scipy pykdtree flannrust faiss-cpu"
 )
 METHOD = """\
 Unless a row says otherwise, its figure is the fastest peer's time over vicinal's: higher is better.
-Each time is the best of up to five interleaved rounds, and fewer where a round is slow. In the
+Each time is the best of a few interleaved rounds, and fewer where a round is slow. In the
 batch cases, peers first run on a sample of the rows, and only those that could win go on to all of
 them. "From 512 of 10,000" marks a slow peer that was timed on that many queries, and charged for
 the rest at its marginal rate. A figure that misses its target is in bold. The times shown are
-those at the highest thread count."""
+those of a row's first figure."""
+SUMMARY = "Each figure is a geometric mean, with the lowest case in brackets."
+
+Column = tuple[bool, int]  # whether under AVX2 alone, and the threads
 
 
 class Row(NamedTuple):
@@ -32,6 +31,12 @@ class Row(NamedTuple):
     case: str
     threads: int
     result: Result
+    avx2: bool = False
+
+    @property
+    def column(self) -> Column:
+        """The column of a table that this goes in."""
+        return self.avx2, self.threads
 
 
 def figure(result: Result) -> str:
@@ -47,42 +52,59 @@ def target(result: Result) -> str:
     return ", ".join(f"{sign} {at:g}{result.unit}" for sign, at in limits if at is not None)
 
 
-def summary(rows: list[Row]) -> list[Row]:
-    """Return the geometric mean and the lowest of each pool, at each thread count."""
-    pools = defaultdict(list)
-    for _, threads, result in rows:
-        if result.pool:
-            pools[result.pool, threads].append(result)
-    lines = []
-    for (pool, threads), results in pools.items():
-        mean = statistics.geometric_mean(result.value for result in results)
-        lowest = min(results, key=lambda result: result.value)
-        met = f"{sum(result.value >= 2 for result in results)} of {len(results)} reach 2x"
-        goal = 5 if pool == QUERY_POOL else None
-        for result in (
-            Result(f"{pool}: geometric mean", mean, met, at_least=goal),
-            Result(f"{pool}: lowest", lowest.value, lowest.label, at_least=2),
-        ):
-            lines.append(Row("summary", threads, result))
-    return lines
+def pooled(rows: list[Row]) -> dict[str, dict[Column, list[Result]]]:
+    """Return the results of each pool that has any, by column."""
+    pools: dict[str, dict[Column, list[Result]]] = {pool: defaultdict(list) for pool in Pool}
+    for row in rows:
+        if row.result.pool:
+            pools[row.result.pool][row.column].append(row.result)
+    return {pool: columns for pool, columns in pools.items() if columns}
 
 
-def _thread_names(rows: list[Row]) -> dict[int, str]:
-    return {n: f"{n} thread{'s' * (n > 1)}" for n in sorted({row.threads for row in rows})}
+def summary(rows: list[Row]) -> str:
+    """Return a table of each pool's geometric mean, with its lowest figure in brackets."""
+    pools = pooled(rows)
+    headings = _headings([row for row in rows if row.result.pool])
+    lines = [["Work", "Against", "Cases", *headings.values()]]
+    lines.append(["---", "---", *["--:"] * (len(headings) + 1)])
+    for pool, columns in pools.items():
+        cells = dict.fromkeys(headings, "")
+        for column, results in columns.items():
+            values = [result.value for result in results]
+            cells[column] = f"{statistics.geometric_mean(values):.3g}x ({min(values):.3g}x)"
+        lines.append([pool, Pool(pool).peer, str(len(columns[min(columns)])), *cells.values()])
+    return _markdown_table(lines)
+
+
+def _headings(rows: list[Row]) -> dict[Column, str]:
+    columns = sorted({row.column for row in rows})
+    return {(avx2, n): f"{n} thread{'s' * (n > 1)}{', AVX2' * avx2}" for avx2, n in columns}
+
+
+def _markdown_table(lines: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 def _table(rows: list[Row]) -> str:
-    columns = _thread_names(rows)
-    by_label: dict[str, dict[int, Result]] = defaultdict(dict)
-    for _, threads, result in rows:
-        by_label[result.label][threads] = result
-    lines = [["Work", *columns.values(), "Target", "Measured"]]
-    lines.append(["---", *["--:"] * len(columns), "--:", "---"])
+    headings = _headings(rows)
+    by_label: dict[str, dict[Column, Result]] = defaultdict(dict)
+    for row in rows:
+        by_label[row.result.label][row.column] = row.result
+    lines = [["Work", *headings.values(), "Target", "Measured"]]
+    lines.append(["---", *["--:"] * len(headings), "--:", "---"])
     for label, results in by_label.items():
-        figures = [figure(results[n]) if n in results else "" for n in columns]
+        figures = [figure(results[column]) if column in results else "" for column in headings]
         goal = max(map(target, results.values()))
-        lines.append([label, *figures, goal, results[max(results)].detail])
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+        lines.append([label, *figures, goal, results[min(results)].detail])
+    return _markdown_table(lines)
+
+
+def tables(rows: list[Row]) -> str:
+    """Return a table for each group of cases."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row.case.rsplit("/", 1)[0]].append(row)
+    return "\n\n".join(f"## {name.capitalize()}\n\n{_table(g)}" for name, g in groups.items())
 
 
 def machine() -> str:
@@ -96,33 +118,6 @@ def machine() -> str:
 
 
 def markdown(rows: list[Row]) -> str:
-    """Return a table for each topic, after the method and a summary."""
-    topics = defaultdict(list)
-    for row in summary(rows) + rows:
-        topics[row.case.rsplit("/", 1)[0]].append(row)
-    tables = [f"### {topic.capitalize()}\n\n{_table(group)}" for topic, group in topics.items()]
-    return "\n\n".join([f"{machine()}.", METHOD, *tables]) + "\n"
-
-
-def chart(rows: list[Row], path: Path) -> None:
-    """Draw every batch query case, wins and losses, as a ratio to its fastest peer."""
-    pooled = {row.result.label for row in rows if row.result.pool == QUERY_POOL}
-    rows = [row for row in rows if row.result.label in pooled]
-    rows.sort(key=lambda row: (row.threads, row.result.value))
-    labels = list(dict.fromkeys(row.result.label for row in rows))
-    picture = Figure(figsize=(9, 1.2 + 0.17 * len(labels)), layout="constrained")
-    axes = picture.subplots()
-    for (threads, name), marker in zip(_thread_names(rows).items(), "oxs^vD", strict=False):
-        results = [row.result for row in rows if row.threads == threads]
-        places = [labels.index(result.label) for result in results]
-        axes.plot([result.value for result in results], places, marker, label=name, markersize=5)
-    axes.axvline(1, color="black", linewidth=1)
-    axes.set_yticks(range(len(labels)), [label.rpartition(":")[0] for label in labels], fontsize=8)
-    axes.set(xscale="log", ylim=(-1, len(labels)), xlabel="Times faster than the fastest peer")
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.xaxis.set_minor_locator(NullLocator())
-    axes.grid(alpha=0.3)
-    axes.legend(loc="lower right")
-    picture.suptitle("Exact batch queries: vicinal against the fastest other library for each case")
-    picture.savefig(path, dpi=110)
+    """Return a table for each group, after the method and a summary."""
+    pools = ["## Summary", SUMMARY, summary(rows)] if pooled(rows) else []
+    return "\n\n".join([f"{machine()}.", METHOD, *pools, tables(rows)]) + "\n"

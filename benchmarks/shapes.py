@@ -100,7 +100,7 @@ def _real_workload(name: str, scale: str, run: Run) -> Workload:
 
 def _real(name: str, scale: str, run: Run) -> Iterator[Result]:
     workload = _made(_real_workload, name, scale, Run(1, run.data))
-    return workload.results(f"{name} {scale}, {REAL[name]}, k=10", run.threads)
+    return workload.results(f"{name} {scale}, {REAL[name]}, k=10", run.threads, 3, real=True)
 
 
 def _fashion_workload(scale: str, metric: str) -> Workload:
@@ -113,7 +113,9 @@ def _fashion(scale: str, metric: str, run: Run) -> Iterator[Result]:
     """We classify, while the peers only search."""
     targets = (10, 5) if metric == "euclidean" else (25, 10)
     workload = _made(_fashion_workload, scale, metric)
-    return workload.results(f"Fashion-MNIST {scale}, {metric}, k=5", run.threads, *targets)
+    return workload.results(
+        f"Fashion-MNIST {scale}, {metric}, k=5", run.threads, *targets, real=True
+    )
 
 
 def fresh_cases(seed: int, count: int) -> list[Case]:

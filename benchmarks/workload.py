@@ -8,17 +8,17 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 import vicinal
-from benchmarks.harness import Result, describe, race
+from benchmarks import harness
+from benchmarks.harness import Pool, Result, describe, race
 from benchmarks.peers import POWERS, Peer, shortlist, timed_fit
 
 CHECKED = 8  # queries compared with the plain scan, spread over the batch
 OUT = 3  # a peer this many times behind on both measures is not run at the next thread count
-QUERY_POOL = "Batch queries that take the peer 5 ms or more"
-TOTAL_POOL = "Fit + query that takes the peer 50 ms or more"
+NARROW_COLUMNS = 16
 
 
 @dataclass(frozen=True)
-class Timing:
+class Race:
     """Our seconds beside those of the fastest peer."""
 
     ours: float
@@ -28,8 +28,11 @@ class Timing:
 
     def result(self, label: str, at_least: float | None, pool: str | None = None) -> Result:
         """Return the ratio as a result."""
+        if not harness.TIMING.peers:
+            return harness.alone(label, self.ours)
         detail = describe({"vicinal": self.ours, self.rival: self.theirs}) + self.note
-        return Result(label, self.theirs / self.ours, detail, at_least=at_least, pool=pool)
+        ratio = self.theirs / self.ours
+        return Result(label, ratio, detail, at_least=at_least, pool=pool, seconds=self.ours)
 
 
 @dataclass
@@ -78,10 +81,17 @@ class Workload:
             np.testing.assert_allclose(distances, expected, rtol=1e-9, atol=1e-12)
         assert np.diff(np.sort(rows)).all(), "a row was returned twice"
 
-    def race(self, threads: int, algorithm: str = "auto") -> tuple[Timing, Timing]:
+    def race(self, threads: int, algorithm: str = "auto") -> tuple[Race, Race]:
         """Return the timings of the queries alone, and of fit + query on a fresh model."""
         model = self.fit(threads, algorithm)
         self.check(model)
+        ours = {
+            "query": lambda: self.ask(model),
+            "total": lambda: self.ask(self.fit(threads, algorithm)),
+        }
+        if not harness.TIMING.peers:
+            query, total = (Race(taken, np.inf, "", "") for taken in race(ours).values())
+            return query, total
         if not self.peers:
             self.peers = shortlist(self.rows, self.queries, self.k, self.metric, threads)
 
@@ -89,10 +99,6 @@ class Workload:
         for peer in self.peers:
             fits[peer.name], query = timed_fit(peer, self.rows, self.k, self.metric, threads)
             sliced[peer.name] = peer.sliced(query, self.queries, self.metric)
-        ours = {
-            "query": lambda: self.ask(model),
-            "total": lambda: self.ask(self.fit(threads, algorithm)),
-        }
         times = race(ours | sliced, rivals=sliced)
         query_times = {name: times[name] for name in sliced}
         total_times = {name: times[name] + fits[name] for name in sliced}
@@ -102,22 +108,24 @@ class Workload:
             if any(t[peer.name] <= OUT * min(t.values()) for t in (query_times, total_times))
         ]
 
-        def timing(work: str, theirs: dict[str, float]) -> Timing:
+        def timing(work: str, theirs: dict[str, float]) -> Race:
             rival = min(theirs, key=theirs.__getitem__)
             best = theirs[rival], rival, sliced[rival].note
             self._fastest[work] = min(best, self._fastest.get(work, best))
-            return Timing(times[work], *self._fastest[work])
+            return Race(times[work], *self._fastest[work])
 
         return timing("query", query_times), timing("total", total_times)
 
     def results(
-        self, label: str, threads: int, query_target: float = 2, total_target: float = 2
+        self,
+        label: str,
+        threads: int,
+        query_target: float = 2,
+        total_target: float = 2,
+        real: bool = False,
     ) -> Iterator[Result]:
-        """Yield both ratios. One that is too quick to time well has no target and joins no pool."""
+        """Yield both ratios."""
         query, total = self.race(threads)
-        for timing, work, floor, target, pool in (
-            (query, "query", 0.005, query_target, QUERY_POOL),
-            (total, "fit + query", 0.05, total_target, TOTAL_POOL),
-        ):
-            goal = (target, pool) if timing.theirs >= floor else (None, None)
-            yield timing.result(f"{label}: {work}", *goal)
+        by_width = Pool.NARROW if self.rows.shape[1] <= NARROW_COLUMNS else Pool.WIDE
+        yield query.result(f"{label}: query", query_target, Pool.REAL if real else by_width)
+        yield total.result(f"{label}: fit + query", total_target, Pool.TOTAL)
