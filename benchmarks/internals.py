@@ -11,7 +11,7 @@ from vicinal._search import planner, threads
 
 def use_kernels(compiled: bool) -> None:
     """Search as a process does once it has loaded its kernels, or as one with no compiler."""
-    planner.PATIENCE = planner.SMALLEST_BUILD if compiled else float("inf")
+    planner.SCAN_BUDGET = planner.PATIENCE = planner.SMALLEST_BUILD if compiled else float("inf")
 
 
 def reread_thread_settings() -> None:

@@ -3,29 +3,37 @@
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
-from vicinal._search import compact, planner, radius
-from vicinal._search.bitwise import BitScan
-from vicinal._search.filter import FilterEngine
-from vicinal._search.filter import engine as filter_engine
-from vicinal._search.partition import building
-from vicinal._search.partition.nodes import AXIS, FLAT, LEAF, START, STOP
-from vicinal._search.scan import Scan
-from vicinal._search.sparse import InvertedIndex
-from vicinal._search.survey import Survey
-from vicinal._search.tree import TreeEngine
-from vicinal._search.tree import engine as tree_engine
-from vicinal._search.tree.bounds import Balls
+from vicinal._search import planner, radius
+from vicinal._search.engines.bit_scan import BitScan
+from vicinal._search.engines.compiled_scan import CompiledScan
+from vicinal._search.engines.inverted_index import InvertedIndex
+from vicinal._search.engines.numpy_scan import NumpyScan
+from vicinal._search.engines.quantised_scan import QuantisedScan, reduction
+from vicinal._search.engines.quantised_scan import engine as quantised_engine
+from vicinal._search.engines.tree import TreeEngine
+from vicinal._search.engines.tree import engine as tree_engine
+from vicinal._search.engines.tree.bounds import Balls
+from vicinal._search.kernels.partition import building
+from vicinal._search.kernels.partition.nodes import AXIS, FLAT, LEAF, START, STOP
+from vicinal._search.profile import DataProfile
 
-COMPILED_ENGINES = {"kd_tree", "ball_tree", "quantised scan", "bit scan", "inverted index"}
+COMPILED_ENGINES = {
+    "kd_tree",
+    "ball_tree",
+    "quantised scan",
+    "bit scan",
+    "inverted index",
+    "compiled scan",
+}
 
 
 def always_compile():
     """A context in which even the smallest search takes a compiled engine, if it has one."""
-    return mock.patch.object(planner, "PATIENCE", 0)
+    return mock.patch.object(planner, "SCAN_BUDGET", 0)
 
 
 def never_compile():
-    return mock.patch.object(planner, "PATIENCE", float("inf"))
+    return mock.patch.object(planner, "SCAN_BUDGET", float("inf"))
 
 
 def memory_limit_of(n_bytes):
@@ -60,33 +68,33 @@ def watching():
         }
 
     def traversal(result, *arguments):
-        walk = arguments[4]
+        paths = arguments[4]
         return {
-            "second try": walk.attempts.max() >= 1,
-            "third try": walk.attempts.max() >= 2,
+            "second try": paths.attempts.max() >= 1,
+            "third try": paths.attempts.max() >= 2,
             "pause": result == tree_engine.PAUSED,
         }
 
-    def quantised(_, engine, space, answers, places):
+    def quantised(_, engine, context, query, output, places, part):
         return {
             "quantised scan": True,
-            "dimension reduction": space.points.shape[1] < space.queries.shape[1],
-            "refinement codes": engine._drafts is not None,
-            "shared threads": places.stop - places.start < len(engine.rows),
+            "dimension reduction": context.points.shape[1] < context.queries.shape[1],
+            "refinement codes": engine._refinement_codes is not None,
+            "shared threads": part.stop - part.start < len(engine.rows),
         }
 
     def scan(_, engine, *arguments):
         return {"no compiler" if engine._metric.formula else "metric with no kernel": True}
 
     spies = [
-        spy(TreeEngine, "nearest", tree),
-        spy(TreeEngine, "within", tree),
+        spy(TreeEngine, "search", tree),
         spy(TreeEngine, "_search_precisely", lambda *_: {"precise search": True}),
-        spy(FilterEngine, "_sweep", quantised),
-        spy(filter_engine, "sweep", lambda finished, *_: {"pause": not finished}),
-        spy(BitScan, "answer", lambda *_: {"bit scan": True}),
-        spy(InvertedIndex, "answer", lambda *_: {"inverted index": True}),
-        spy(Scan, "_in_blocks", scan),
+        spy(QuantisedScan, "_sweep", quantised),
+        spy(quantised_engine, "sweep", lambda finished, *_: {"pause": not finished}),
+        spy(BitScan, "search", lambda *_: {"bit scan": True}),
+        spy(InvertedIndex, "search", lambda *_: {"inverted index": True}),
+        spy(CompiledScan, "search", lambda *_: {"compiled scan": True}),
+        spy(NumpyScan, "search", scan),
         spy(tree_engine, "search", traversal),
     ]
     kernel = tree_engine.search
@@ -103,12 +111,14 @@ def watching():
 
 def pausing_often():
     """A context in which new engines take each true distance to be slow, and so pause after few."""
-    return mock.patch("vicinal._search.engine._row_seconds", lambda *_: 2e-3)
+    return mock.patch("vicinal._search.kernels.context.row_seconds", lambda *_: 2e-3)
 
 
 def dimension_reduction(rows, p):
-    """The transform that would shorten these rows, under the norm with this p."""
-    return (compact.projected if p == 2 else compact.pooled)(rows, Survey.of(rows), drafted=False)
+    """The transform that would reduce these rows, under the norm with this p."""
+    return (reduction.projected if p == 2 else reduction.pooled)(
+        rows, DataProfile.of(rows), refines=False
+    )
 
 
 def partition_of(rows, leaf_size, threads=1):

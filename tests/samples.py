@@ -4,7 +4,7 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 from vicinal._metrics import resolve_metric
-from vicinal._search import Corpus
+from vicinal._search import Index
 
 SHAPES = ["normal", "ties", "duplicates", "constant", "outliers", "offset", "clusters"]
 
@@ -51,8 +51,8 @@ def on_the_globe(rows):
     return np.arcsin(np.sin(rows[:, [0, -1]].astype(float))) * [1, 2]
 
 
-def corpus_of(rows, metric="euclidean", algorithm="auto", leaf_size=30, **params):
-    return Corpus.of(rows, resolve_metric(metric, 2, params, rows), algorithm, leaf_size)
+def index_of(rows, metric="euclidean", algorithm="auto", leaf_size=30, **params):
+    return Index.of(rows, resolve_metric(metric, 2, params, rows), algorithm, leaf_size)
 
 
 def assert_within_equal(found, expected):

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import reference
 from numpy.testing import assert_array_equal
-from samples import SHAPES, assert_within_equal, awkward, corpus_of
+from samples import SHAPES, assert_within_equal, awkward, index_of
 
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import lane_sum, load
@@ -21,20 +21,20 @@ def main(engines):
     assert read_eight(np.ones(9), 1) == 8
     np.testing.assert_raises(IndexError, read_eight, np.ones(9), 2)
 
-    planner.PATIENCE = 0
+    planner.SCAN_BUDGET = 0
     sizes = [(n, 1 + n % 19) for n in range(1, 131)]
     sizes += [(70, d) for d in (*range(120, 137), 300)] + [(2500, 7), (20_000, 3), (2100, 257)]
     for seed, (n_rows, n_columns) in enumerate(sizes):
         data = awkward(SHAPES[seed % len(SHAPES)], n_rows + 9, n_columns, seed)
         rows, queries = data[:n_rows], data[-1 - seed % 11 :]
         for metric, algorithm in engines:
-            corpus = corpus_of(rows, metric, algorithm, 1 + seed % 70)
+            index = index_of(rows, metric, algorithm, 1 + seed % 70)
             table = reference.distances(rows, queries, metric)
             for k in {1, min(n_rows, 1 + seed % 40), min(n_rows, 600)}:
                 expected = reference.nearest_in(table, k)
-                assert_array_equal(corpus.nearest(queries, k, 1), expected)
+                assert_array_equal(index.nearest(queries, k, 1), expected)
             radii = expected[0][:, k // 2]
-            assert_within_equal(corpus.within(queries, radii, 1), reference.within_in(table, radii))
+            assert_within_equal(index.within(queries, radii, 1), reference.within_in(table, radii))
     print("all equal")
 
 

@@ -10,7 +10,7 @@ import pytest
 import reference
 import samples
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import SHAPES, awkward, corpus_of
+from samples import SHAPES, awkward, index_of
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import DistanceMetric, pairwise_distances
@@ -89,7 +89,7 @@ def test_mahalanobis_takes_a_covariance_or_its_inverse_in_any_units():
 
 def test_nan_euclidean_skips_missing_values_and_puts_rows_with_nothing_shared_last():
     rows = np.array([[np.nan, 1, np.nan], [0, 1, 2], [3, np.nan, 5]])
-    found = corpus_of(rows, "nan_euclidean").nearest(rows[2:], 3, 1)
+    found = index_of(rows, "nan_euclidean").nearest(rows[2:], 3, 1)
     assert found.rows.tolist() == [[2, 1, 0]]
     expected = pairwise_distances(rows, metric="nan_euclidean")[2, 1]
     assert_allclose(found.distances, [[0, expected, np.inf]])
@@ -111,7 +111,7 @@ def total_difference(query, row, times=1):
 )
 def test_functions_and_metric_objects_are_searched(metric, params, times, store):
     rows = awkward("ties", 12, 3, seed=0, dtype=np.uint8)
-    found = corpus_of(store(rows), metric, "kd_tree", **params).nearest(None, 3, 2)
+    found = index_of(store(rows), metric, "kd_tree", **params).nearest(None, 3, 2)
     distances, expected = reference.nearest(rows, None, 3, "manhattan")
     assert_array_equal(found, (times * distances, expected))
 
@@ -119,12 +119,12 @@ def test_functions_and_metric_objects_are_searched(metric, params, times, store)
 @pytest.mark.parametrize("value", ["1", None, [1.0, 2.0]])
 def test_a_function_must_return_a_number(value):
     with pytest.raises(TypeError, match="return a float"):
-        corpus_of(np.eye(2), lambda *_: value).nearest(None, 1, 1)
+        index_of(np.eye(2), lambda *_: value).nearest(None, 1, 1)
 
 
 def test_a_function_that_returns_nan_is_named():
     with pytest.raises(ValueError, match="returned NaN"):
-        corpus_of(np.eye(2), lambda *_: np.nan).nearest(None, 1, 1)
+        index_of(np.eye(2), lambda *_: np.nan).nearest(None, 1, 1)
 
 
 @pytest.mark.parametrize(
@@ -151,9 +151,9 @@ def test_bray_curtis_on_signed_data_is_that_of_scikit_learns_searches():
 def test_a_set_metric_warns_of_numbers_but_not_of_zeros_and_ones(name):
     rows = awkward("normal", 6, 4, seed=0)
     with pytest.warns(DataConversionWarning, match=f"converted to boolean for metric {name}"):
-        corpus_of(rows, name)
+        index_of(rows, name)
     with warnings.catch_warnings(action="error"):
-        index = corpus_of((rows > 0) * 1.0, name)
+        index = index_of((rows > 0) * 1.0, name)
         index.nearest(rows > 1, 1, 1)
     with pytest.warns(DataConversionWarning):
         index.nearest(rows, 1, 1)
@@ -170,7 +170,7 @@ def test_a_set_metric_warns_of_numbers_but_not_of_zeros_and_ones(name):
 def test_a_function_that_needs_integers_gets_the_type_that_was_fitted(dtype, function):
     rows = awkward("ties", 8, 2, seed=0).astype(dtype)
     expected = reference.nearest_in(np.array([[function(a, b) for b in rows] for a in rows]), 3)
-    index = corpus_of(rows, function)
+    index = index_of(rows, function)
     assert_array_equal(index.nearest(rows, 3, 1), expected)
     restored = metric_from_state(index.metric.to_state(), index.rows)
     assert_array_equal(restored.paired(index.rows, index.rows), [function(a, a) for a in rows])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import sklearn.neighbors
-from samples import corpus_of
+from samples import index_of
 
 from vicinal._metrics import VALID_METRICS, VALID_METRICS_SPARSE, resolve_metric
 
@@ -27,9 +27,9 @@ def test_the_effective_metric_is_scikit_learns(name, p):
 
 def test_editing_parameters_afterwards_changes_nothing():
     variances = np.ones(2)
-    corpus = corpus_of(np.eye(2), "seuclidean", V=variances)
+    index = index_of(np.eye(2), "seuclidean", V=variances)
     variances[:] = 9
-    assert corpus.metric.params["V"].tolist() == [1, 1]
+    assert index.metric.params["V"].tolist() == [1, 1]
 
 
 @pytest.mark.parametrize(
@@ -61,8 +61,8 @@ def test_bad_settings_are_refused_with_their_cause(name, params, cause):
 )
 def test_haversine_refuses_what_is_not_a_place_in_radians(row, cause):
     with pytest.raises(ValueError, match=cause):
-        corpus_of(np.array([row]), "haversine")
+        index_of(np.array([row]), "haversine")
 
 
 def test_haversine_takes_the_poles_in_float32():
-    assert len(corpus_of(np.radians([[90, 360], [-90, -180]]).astype("f4"), "haversine")) == 2
+    assert len(index_of(np.radians([[90, 360], [-90, -180]]).astype("f4"), "haversine")) == 2

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from internals import COMPILED_ENGINES, always_compile, watching
 from numpy.testing import assert_array_equal
-from samples import assert_within_equal, awkward, corpus_of
+from samples import assert_within_equal, awkward, index_of
 
 ALGORITHMS = ["kd_tree", "ball_tree", "brute", "auto"]
 CORE = ["euclidean", "manhattan", "chebyshev", "minkowski:3", "cosine"]
@@ -63,35 +63,35 @@ def test_engines_give_the_full_scan(
         data = samples.on_the_globe(data)
     rows, queries, k = data[:n_rows], data[-9:], min(k, n_rows)
     name, params = samples.settings(label, data.shape[1])
-    corpus = corpus_of(rows, name, algorithm, leaf_size, **params)
+    index = index_of(rows, name, algorithm, leaf_size, **params)
     with watching() as seen:
-        found = corpus.nearest(queries, k, threads)
+        found = index.nearest(queries, k, threads)
     assert seen & (COMPILED_ENGINES if algorithm in ("brute", "auto") else {algorithm})
 
-    if corpus.metric.needs_kernel:
+    if index.metric.needs_kernel:
         # Only a kernel has these last bits. With k the row count, it can rule nothing out.
-        everything = corpus.nearest(queries, n_rows, 1)
+        everything = index.nearest(queries, n_rows, 1)
         table = np.take_along_axis(everything.distances, everything.rows.argsort(axis=1), axis=1)
-        np.testing.assert_allclose(table[-1:], corpus.metric.pairwise(rows, queries[-1:]), 1e-7)
+        np.testing.assert_allclose(table[-1:], index.metric.pairwise(rows, queries[-1:]), 1e-7)
     else:
-        table = corpus.metric.pairwise(rows, queries)
+        table = index.metric.pairwise(rows, queries)
     assert_array_equal(found, reference.nearest_in(table, k))
-    assert_array_equal(corpus.nearest(queries[:1], k, 1).rows, found.rows[:1])
+    assert_array_equal(index.nearest(queries[:1], k, 1).rows, found.rows[:1])
 
     for radii in (found.distances[:, -1], np.zeros(len(queries))):
         expected = reference.within_in(table, radii)
-        assert_within_equal(corpus.within(queries, radii, threads), expected)
-        assert_array_equal(corpus.count(queries, radii, threads), list(map(len, expected[1])))
+        assert_within_equal(index.within(queries, radii, threads), expected)
+        assert_array_equal(index.count(queries, radii, threads), list(map(len, expected[1])))
 
 
 @pytest.mark.parametrize("shape", samples.SHAPES)
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_threads_and_batches_change_nothing(algorithm, shape):
     rows = awkward(shape, 1500, 4, seed=0)
-    corpus = corpus_of(rows, algorithm=algorithm)
-    whole = corpus.nearest(rows, 7, 3)
+    index = index_of(rows, algorithm=algorithm)
+    whole = index.nearest(rows, 7, 3)
     assert_array_equal(np.array(whole)[:, ::10], reference.nearest(rows, rows[::10], 7))
-    batches = [corpus.nearest(batch, 7, 1) for batch in np.split(rows, [1, 40, 700])]
+    batches = [index.nearest(batch, 7, 1) for batch in np.split(rows, [1, 40, 700])]
     assert_array_equal(np.concatenate(batches, axis=1), whole)
 
 
@@ -99,16 +99,16 @@ def test_threads_and_batches_change_nothing(algorithm, shape):
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_history_changes_nothing(algorithm, metric):
     rows, queries = awkward("ties", 4200, 9, seed=0), awkward("ties", 20, 9, seed=1)
-    corpus = corpus_of(rows[:3000], metric, algorithm)
+    index = index_of(rows[:3000], metric, algorithm)
     for added in np.split(rows[3000:], [1100, 1101, 1197]):
-        corpus = corpus.extended(added)
-    corpus, rows = corpus.without([0, 3500, 4199]), np.delete(rows, [0, 3500, 4199], axis=0)
+        index = index.extended(added)
+    index, rows = index.without([0, 3500, 4199]), np.delete(rows, [0, 3500, 4199], axis=0)
     table = reference.distances(rows, queries, metric)
     for k in (1, 12, 3100):
         expected = reference.nearest_in(table, k)
-        assert_array_equal(corpus.nearest(queries, k, 2), expected)
+        assert_array_equal(index.nearest(queries, k, 2), expected)
         radii = expected[0][:, -1]
-        assert_within_equal(corpus.within(queries, radii, 2), reference.within_in(table, radii))
+        assert_within_equal(index.within(queries, radii, 2), reference.within_in(table, radii))
 
 
 @pytest.mark.parametrize("scale", [2.0**-1000, 2.0**-520, 2.0**490])
@@ -116,8 +116,8 @@ def test_history_changes_nothing(algorithm, metric):
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_squares_that_overflow_or_vanish_keep_their_order(algorithm, metric, scale):
     rows = awkward("normal", 120, 3, seed=0)
-    corpus = corpus_of(rows * scale, metric, algorithm)
-    found = corpus.nearest(rows[:8] * scale, 4, 1)
-    table = corpus.metric.pairwise(corpus.rows, corpus.rows[:8])
+    index = index_of(rows * scale, metric, algorithm)
+    found = index.nearest(rows[:8] * scale, 4, 1)
+    table = index.metric.pairwise(index.rows, index.rows[:8])
     assert_array_equal(found, reference.nearest_in(table, 4))
     assert_array_equal(found.rows, reference.nearest(rows, rows[:8], 4, metric)[1])

@@ -5,7 +5,7 @@ import pytest
 import reference
 from internals import always_compile, dimension_reduction, pausing_often, watching
 from numpy.testing import assert_array_equal
-from samples import SHAPES, awkward, corpus_of
+from samples import SHAPES, awkward, index_of
 
 
 @pytest.fixture(autouse=True)
@@ -25,11 +25,11 @@ def smooth(n_rows, n_columns=96, seed=0):
 
 def assert_is_the_full_scan(rows, queries, metric, algorithm, ks=(1, 10, 100), threads=2):
     """Also returns the engines and the paths that the searches took."""
-    corpus = corpus_of(rows, metric, algorithm)
+    index = index_of(rows, metric, algorithm)
     distances, order = reference.nearest(rows, queries, max(ks), metric)
     with watching() as seen:
         for k in ks:
-            found = corpus.nearest(queries, k, threads)
+            found = index.nearest(queries, k, threads)
             assert_array_equal(found, (distances[:, :k], order[:, :k]))
     assert "no compiler" not in seen
     return seen

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from internals import COMPILED_ENGINES, always_compile, never_compile, watching
-from samples import corpus_of
+from samples import index_of
 from scipy import sparse
 
 
@@ -35,11 +35,11 @@ def normal(*shape):
 def test_auto_picks_the_engine_that_suits_the_rows(make, metric, engine):
     rows = make()
     with always_compile(), watching() as seen:
-        corpus_of(rows, metric).nearest(rows[:500], 5, 1)
+        index_of(rows, metric).nearest(rows[:500], 5, 1)
     assert seen & COMPILED_ENGINES == {engine}
 
 
 def test_a_search_that_is_not_worth_compiling_takes_no_compiled_engine():
     with never_compile(), watching() as seen:
-        corpus_of(normal(50, 3)).nearest(normal(5, 3), 5, 1)
+        index_of(normal(50, 3)).nearest(normal(5, 3), 5, 1)
     assert seen == {"no compiler"}

@@ -7,7 +7,7 @@ import pytest
 import reference
 from internals import always_compile, watching
 from numpy.testing import assert_array_equal
-from samples import assert_within_equal, corpus_of
+from samples import assert_within_equal, index_of
 from scipy import sparse
 
 METRICS = ["euclidean", "manhattan", "cosine"]
@@ -41,51 +41,51 @@ def documents(kind, n_rows, seed):
 def test_sparse_search_is_the_dense_full_scan(metric, kind):
     for n_rows in (1, 31, 33, 700):
         rows, queries = documents(kind, n_rows, 0), documents(kind, 40, 1)
-        corpus = corpus_of(rows, metric)
+        index = index_of(rows, metric)
         table = reference.distances(rows, queries, metric)
         for k in {1, min(5, n_rows), min(40, n_rows), n_rows}:
             expected = reference.nearest_in(table, k)
             with watching() as seen:
-                assert_array_equal(corpus.nearest(queries, k, 2), expected)
+                assert_array_equal(index.nearest(queries, k, 2), expected)
             assert seen == {"inverted index"}
             radii = expected[0][:, -1]
-            assert_within_equal(corpus.within(queries, radii, 2), reference.within_in(table, radii))
-        assert_array_equal(corpus.count(queries, np.inf, 1), n_rows)
+            assert_within_equal(index.within(queries, radii, 2), reference.within_in(table, radii))
+        assert_array_equal(index.count(queries, np.inf, 1), n_rows)
 
 
 @pytest.mark.parametrize("metric", METRICS)
 def test_either_side_may_be_dense(metric):
     rows, queries = documents("signed", 90, 0), documents("signed", 9, 1)
     expected = reference.nearest(rows, queries, 4, metric)
-    assert_array_equal(corpus_of(rows, metric).nearest(queries.toarray(), 4, 1), expected)
-    assert_array_equal(corpus_of(rows.toarray(), metric).nearest(queries, 4, 1), expected)
+    assert_array_equal(index_of(rows, metric).nearest(queries.toarray(), 4, 1), expected)
+    assert_array_equal(index_of(rows.toarray(), metric).nearest(queries, 4, 1), expected)
 
 
 @pytest.mark.parametrize("metric", METRICS)
 def test_edits_give_a_fresh_fit(metric):
     rows = documents("counts", 600, 0)
-    corpus = corpus_of(rows[:500], metric).extended(rows[500:]).without([3, 550])
+    index = index_of(rows[:500], metric).extended(rows[500:]).without([3, 550])
     kept = np.delete(rows.toarray(), [3, 550], axis=0)
-    assert_array_equal(corpus.nearest(None, 6, 1), reference.nearest(kept, None, 6, metric))
+    assert_array_equal(index.nearest(None, 6, 1), reference.nearest(kept, None, 6, metric))
 
 
 @pytest.mark.parametrize("scale", [2.0**-700, 2.0**480])
 @pytest.mark.parametrize("metric", METRICS)
 def test_extreme_magnitudes_match_dense_rows(metric, scale):
     rows = documents("signed", 70, 0) * scale
-    expected = corpus_of(rows.toarray(), metric).nearest(None, 3, 1)
-    assert_array_equal(corpus_of(rows, metric).nearest(None, 3, 1), expected)
+    expected = index_of(rows.toarray(), metric).nearest(None, 3, 1)
+    assert_array_equal(index_of(rows, metric).nearest(None, 3, 1), expected)
 
 
 def test_repeated_and_unsorted_entries_are_summed_in_a_copy():
     rows = sparse.csr_matrix(([1.0, 2.0, 3.0, 0.0], [2, 0, 2, 1], [0, 3, 4]), shape=(2, 3))
-    found = corpus_of(rows, "manhattan").nearest(None, 1, 1)
+    found = index_of(rows, "manhattan").nearest(None, 1, 1)
     assert_array_equal(found.distances, 6)
     assert rows.indices.tolist() == [2, 0, 2, 1]
 
 
 def test_rows_with_no_entries_at_all_are_searched():
-    found = corpus_of(sparse.csr_matrix((3, 4)), "cosine").nearest(np.eye(2, 4) * [[1], [0]], 2, 1)
+    found = index_of(sparse.csr_matrix((3, 4)), "cosine").nearest(np.eye(2, 4) * [[1], [0]], 2, 1)
     assert found.distances.tolist() == [[1, 1], [0, 0]]
     assert found.rows.tolist() == [[0, 1], [0, 1]]
 
@@ -94,9 +94,9 @@ def test_a_vast_width_costs_no_memory():
     narrow = documents("signed", 50, 0)
     columns = narrow.indices.astype(np.int64) * 2**27
     wide = sparse.csr_matrix((narrow.data, columns, narrow.indptr), shape=(50, 2**33))
-    expected = corpus_of(narrow, "cosine").nearest(None, 3, 1)
+    expected = index_of(narrow, "cosine").nearest(None, 3, 1)
     tracemalloc.start()
-    found = corpus_of(wide, "cosine").nearest(None, 3, 1)
+    found = index_of(wide, "cosine").nearest(None, 3, 1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert_array_equal(found, expected)
@@ -105,9 +105,9 @@ def test_a_vast_width_costs_no_memory():
 
 def test_other_metrics_refuse_sparse_rows():
     with pytest.raises(ValueError, match=r"not valid for sparse input.*toarray"):
-        corpus_of(documents("counts", 5, 0), "chebyshev")
+        index_of(documents("counts", 5, 0), "chebyshev")
 
 
 def test_nan_is_refused():
     with pytest.raises(ValueError, match="NaN"):
-        corpus_of(sparse.csr_matrix([[np.nan, 1.0]]))
+        index_of(sparse.csr_matrix([[np.nan, 1.0]]))

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from internals import always_compile, pausing_often, watching
 from numpy.testing import assert_array_equal
-from samples import assert_within_equal, corpus_of
+from samples import assert_within_equal, index_of
 
 TREES = ["kd_tree", "ball_tree"]
 NORMS = {
@@ -90,7 +90,7 @@ PATHS = {
 
 def full_scan(rows, queries, metric, **params):
     """Every distance. A search for all the rows can rule none out, so it has the kernels' bits."""
-    index = corpus_of(rows, metric, "kd_tree", **params)
+    index = index_of(rows, metric, "kd_tree", **params)
     everything = index.nearest(queries, len(rows), 1)
     table = np.take_along_axis(everything.distances, everything.rows.argsort(axis=1), axis=1)
     unit = 1 if metric == "hamming" else 2.0 ** np.frexp(np.abs(rows).max())[1]
@@ -118,7 +118,7 @@ def assert_every_search_matches(index, queries, table):
 def test_each_rare_path_gives_the_full_scan(algorithm, metric, make, seed, leaf_size):
     rows, queries = make(np.random.default_rng(seed))
     table = full_scan(rows, queries, metric, **NORMS[metric])
-    index = corpus_of(rows, metric, algorithm, leaf_size, **NORMS[metric])
+    index = index_of(rows, metric, algorithm, leaf_size, **NORMS[metric])
     with watching() as seen:
         assert_every_search_matches(index, queries, table)
     assert seen >= {algorithm, *PATHS[make]}
@@ -129,7 +129,7 @@ def test_each_rare_path_gives_the_full_scan(algorithm, metric, make, seed, leaf_
 def test_a_search_goes_on_from_where_it_paused(algorithm, metric):
     rows, queries = fill_values(np.random.default_rng(0))
     table = full_scan(rows, queries, metric, **NORMS[metric])
-    index = corpus_of(rows, metric, algorithm, **NORMS[metric])
+    index = index_of(rows, metric, algorithm, **NORMS[metric])
     with pausing_often(), watching() as seen:
         assert_every_search_matches(index, queries, table)
     assert seen >= {algorithm, "pause", "precise search"}
@@ -138,7 +138,7 @@ def test_a_search_goes_on_from_where_it_paused(algorithm, metric):
 @pytest.mark.parametrize("algorithm", TREES)
 def test_a_norm_that_only_bounds_the_metric_may_take_three_tries(algorithm):
     rows, queries = uneven_density(np.random.default_rng(0))
-    index = corpus_of(rows, "minkowski", algorithm, p=1.5)
+    index = index_of(rows, "minkowski", algorithm, p=1.5)
     with watching() as seen:
         assert_every_search_matches(index, queries, full_scan(rows, queries, "minkowski", p=1.5))
     assert seen >= {algorithm, "third try"}
@@ -160,7 +160,7 @@ def test_a_tree_prunes_in_float32_unless_that_blurs_its_leaves(algorithm, spread
     data = (rng.normal(size=(6000, 3)) + 1e6) * spread + gap * rng.integers(2, size=(6000, 1))
     rows, queries = data[:-90], np.vstack([data[-100:], data[:3] * 1e45, data[:3] * 1e-45])
     with watching() as seen:
-        index = corpus_of(rows, algorithm=algorithm)
+        index = index_of(rows, algorithm=algorithm)
         assert_every_search_matches(index, queries, reference.distances(rows, queries))
     assert f"{dtype} tree" in seen
 
@@ -171,5 +171,5 @@ def test_rows_that_float32_cannot_tell_apart_are_ordered_by_their_true_distances
     angles = rng.uniform(0, 2 * np.pi, 3000)
     ring = np.c_[np.cos(angles), np.sin(angles)] * rng.normal(1, 1e-10, (3000, 1))
     queries = rng.normal(0, 1e-11, (70, 2))
-    index = corpus_of(ring, algorithm=algorithm)
+    index = index_of(ring, algorithm=algorithm)
     assert_every_search_matches(index, queries, reference.distances(ring, queries))

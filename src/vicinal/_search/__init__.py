@@ -1,18 +1,21 @@
-"""Exact neighbour search behind one small interface, `Corpus`.
+"""Exact neighbour search behind one small interface, `Index`.
 
-A corpus is a run of segments. For each search, each segment picks an engine:
+A search passes through these in order:
 
-- `scan`: every pair, in NumPy; for small jobs, and for distances that have no bound.
-- `tree`, `filter`: compiled engines for dense rows, chosen by the `planner`.
-- `bitwise`: a scan of packed bits, for Hamming and Jaccard distances.
-- `sparse`: an inverted index.
+- `index` checks the call, and makes a `query` of it for each segment of the rows.
+- `planner` chooses one of the `engines`, and builds it if need be.
+- A compiled engine rules rows out, and offers the rest to one of the `result_sets`.
+- `results` joins what the segments found.
 
-All of them return the same rows and distances, bit for bit, and `results` joins what they find.
+Every engine returns the same rows and distances, bit for bit.
 """
 
-from vicinal._search.corpus import Corpus
+from vicinal._search.index import Index
+from vicinal._search.query import Selector
 from vicinal._search.results import Nearest, Within, merge
 from vicinal._search.threads import thread_count
 from vicinal._search.warming import warm_up
 
-__all__ = ["Corpus", "Nearest", "Within", "merge", "thread_count", "warm_up"]
+Corpus = Index
+
+__all__ = ["Index", "Nearest", "Selector", "Within", "merge", "thread_count", "warm_up"]

@@ -12,7 +12,7 @@ def aligned_zeros(size: int, dtype: type) -> np.ndarray:
     return _from_boundary(np.zeros(size + _LINE, dtype), _LINE)[:size]
 
 
-def for_answers(shape: tuple[int, int], dtype: type) -> np.ndarray:
+def for_output(shape: tuple[int, int], dtype: type) -> np.ndarray:
     """An empty array that will be filled in no order.
 
     A large one lies on whole huge pages, which NumPy asks the system for. Faulting in small pages

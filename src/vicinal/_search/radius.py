@@ -4,12 +4,13 @@ Engines fill a fixed number of places for each query and report how many they ne
 the queries sets that width, and the few that overflow it are asked again.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
+from vicinal._search.query import Query
 from vicinal._search.resources import memory_limit
-from vicinal._search.results import Within, offsets_of
+from vicinal._search.results import Output, Within, offsets_of
 
 _SAMPLE = 128
 _FIRST_WIDTH = 64
@@ -19,28 +20,30 @@ _BYTES_PER_NEIGHBOUR = 16
 _SHARE_OF_MEMORY = 1 / 3
 
 
-def gather(engine: Any, queries: Any, radii: np.ndarray, threads: int, held: int) -> Within:
+Search = Callable[[Query], Output]
+
+
+def gather(search: Search, query: Query, held: int) -> Within:
     """List the rows within each radius, given that `held` neighbours are in memory already."""
-    n_queries = len(radii)
     width = _FIRST_WIDTH
-    if n_queries > 4 * _SAMPLE:
-        sample = np.random.default_rng(0).choice(n_queries, _SAMPLE, replace=False)
-        counts = np.sort(engine.within(queries[sample], radii[sample], 0, threads)[0])
+    if query.size > 4 * _SAMPLE:
+        sample = np.random.default_rng(0).choice(query.size, _SAMPLE, replace=False)
+        # A width of 0 would load another kernel, the one that only counts.
+        counts = np.sort(search(query.take(sample)._replace(width=1)).counts)
         # One freak among the sampled queries must not speak for all the others.
-        _check_fits(held + int(counts[:-1].mean() * n_queries))
+        _check_fits(held + int(counts[:-1].mean() * query.size))
         width = int(1.25 * counts[-_SAMPLE // 16]) + 4
-    counts, distances, rows = _in_blocks(engine, queries, radii, width, threads, held)
+    counts, distances, rows = _in_blocks(search, query._replace(width=width), held)
     return Within(offsets_of(counts), distances, rows)
 
 
-def _in_blocks(
-    engine: Any, queries: Any, radii: np.ndarray, width: int, threads: int, held: int
-) -> tuple[np.ndarray, ...]:
-    step = max(threads, _PLACES_PER_BLOCK // width)
+def _in_blocks(search: Search, query: Query, held: int) -> tuple[np.ndarray, ...]:
+    width = query.width
+    step = max(query.threads, _PLACES_PER_BLOCK // width)
     parts = []
-    for start in range(0, len(radii), step):
-        block, reach = queries[start : start + step], radii[start : start + step]
-        counts, distances, rows = engine.within(block, reach, width, threads)
+    for start in range(0, query.size, step):
+        block = query if query.size <= step else query.take(slice(start, start + step))
+        distances, rows, counts = search(block)
         needed = held + int(counts.sum())
         _check_fits(needed)
         fits = counts <= width
@@ -48,9 +51,8 @@ def _in_blocks(
         if not fits.all():
             # Twice the median settles most of the rest, and pads none by more than it must.
             wider = int(min(2 * np.median(counts[~fits]), counts.max()))
-            _, more_distances, more_rows = _in_blocks(
-                engine, block[~fits], reach[~fits], wider, threads, held
-            )
+            again = block.take(~fits)._replace(width=wider)
+            _, more_distances, more_rows = _in_blocks(search, again, held)
             early = np.repeat(fits, counts)
             distances = _interleave(early, distances, more_distances)
             rows = _interleave(early, rows, more_rows)

@@ -3,12 +3,14 @@
 Neighbours are always ordered by distance, then by row number.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from vicinal._search.threads import pieces
+from vicinal._search.memory import for_output
+from vicinal._search.query import Query
+from vicinal._search.threads import pieces, run
 
 _IN_CACHE = 1 << 14  # values
 
@@ -29,6 +31,51 @@ class Within(NamedTuple):
     offsets: np.ndarray
     distances: np.ndarray
     rows: np.ndarray
+
+
+class Output(NamedTuple):
+    """The buffers that an engine fills: each query's neighbours, padded with (inf, -1)."""
+
+    distances: np.ndarray  # (queries, width)
+    rows: np.ndarray  # (queries, width)
+    # (queries,): the rows within each radius, where no k was given. A query with more than there
+    # is room for has no valid list.
+    counts: np.ndarray
+
+    @classmethod
+    def empty(cls, n_queries: int, width: int) -> Self:
+        shape, counts = (n_queries, width), np.empty(n_queries, np.int64)
+        return cls(for_output(shape, np.float64), for_output(shape, np.int64), counts)
+
+    @classmethod
+    def of_pairs(
+        cls, query: np.ndarray, distances: np.ndarray, rows: np.ndarray, n_queries: int, width: int
+    ) -> Self:
+        """List each query's `width` nearest pairs. The pairs come sorted by query, then row."""
+        counts = np.bincount(query, minlength=n_queries)
+        found = unfilled(n_queries, width)
+        if width:
+            place = np.arange(len(query)) - offsets_of(counts)[query]
+            fits = place < width
+            order = np.lexsort((distances, query))[fits]
+            places = query[fits], place[fits]
+            found.distances[places] = distances[order]
+            found.rows[places] = rows[order]
+        return cls(*found, counts)
+
+
+def in_blocks(search: Callable[[Query], Output], query: Query, size: int) -> Output:
+    """Answer at most `size` queries at a time, on the query's threads."""
+    if query.size <= max(size, 1):
+        return search(query)
+    output = Output.empty(query.size, query.width)
+
+    def search_block(block: slice) -> None:
+        for whole, part in zip(output, search(query.take(block)), strict=True):
+            whole[block] = part
+
+    run(search_block, pieces(query.size, size, query.threads), query.threads)
+    return output
 
 
 def merge(parts: Sequence[Nearest], k: int) -> Nearest:

@@ -12,7 +12,7 @@ from vicinal._search.threads import pieces, run
 # Values copied and checked in one go, so that the check reads them from the processor's cache.
 _BLOCK = 2**17
 _FEW = 64
-# Within these, squares of values and of the gaps between them neither overflow nor vanish.
+# Within these, squares of values and of the differences between them neither overflow nor vanish.
 _LARGEST = 1e150
 _SMALLEST = 1e-130
 
@@ -135,7 +135,7 @@ def _check_not_tiny(sizes: np.ndarray, smallest: float) -> None:
 def _too_large(largest: float, metric: Metric) -> str:
     if math.isnan(largest):
         return (
-            "Input X contains NaN. Drop those rows, fill the gaps (for example with "
+            "Input X contains NaN. Drop those rows, fill the differences (for example with "
             "sklearn.impute.SimpleImputer), or use metric='nan_euclidean'."
         )
     if math.isinf(largest):

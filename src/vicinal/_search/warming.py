@@ -7,30 +7,30 @@ from scipy import sparse
 
 from vicinal._metrics import resolve_metric
 from vicinal._search import planner
-from vicinal._search.corpus import Corpus
+from vicinal._search.index import Index
 
 
 def warm_up() -> None:
     """Fill the compile cache for Euclidean, Manhattan and cosine searches of float rows."""
-    # Points on a plane. Narrow ones get a tree, and wider ones are shortened if there are enough
-    # of them. The widest have drafts too.
+    # Points on a plane. Narrow ones get a tree, and wider ones are reduced if there are enough
+    # of them. The widest have refinement codes too.
     rng = np.random.default_rng(0)
     values = rng.normal(size=(8192, 2)) @ rng.normal(size=(2, 64))
-    patience, planner.PATIENCE = planner.PATIENCE, 0
+    patience, planner.SCAN_BUDGET = planner.SCAN_BUDGET, 0
     try:
         for name, dtype in product(["euclidean", "manhattan", "cosine"], [np.float64, np.float32]):
             rows = values.astype(dtype)
             metric = resolve_metric(name, None, None, rows)
             for algorithm in ("kd_tree", "ball_tree", "brute", "auto"):
-                _exercise(Corpus.of(rows[:, :16], metric, algorithm))
+                _exercise(Index.of(rows[:, :16], metric, algorithm))
             for wide in (rows, np.tile(rows, 4), np.tile(rows[:4096], 4)):
-                _exercise(Corpus.of(wide, metric))
-            _exercise(Corpus.of(sparse.csr_matrix(rows[:256]), metric))
+                _exercise(Index.of(wide, metric))
+            _exercise(Index.of(sparse.csr_matrix(rows[:256]), metric))
     finally:
-        planner.PATIENCE = patience
+        planner.SCAN_BUDGET = patience
 
 
-def _exercise(corpus: Corpus) -> None:
-    queries = corpus.rows[:256]
-    found = corpus.nearest(queries, 5, 1)
-    corpus.within(queries, found.distances[:, -1], 1)
+def _exercise(index: Index) -> None:
+    queries = index.rows[:256]
+    found = index.nearest(queries, 5, 1)
+    index.within(queries, found.distances[:, -1], 1)

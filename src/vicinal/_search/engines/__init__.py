@@ -1,0 +1,26 @@
+"""The engines. Each answers any `Query` on one segment of rows, and all give the same answer.
+
+Without the compiler:
+
+- `numpy_scan`: every pair, in NumPy.
+- `precomputed`: distances that the caller has worked out.
+
+Compiled:
+
+- `tree`: the kd-tree and the ball tree, for rows of few columns.
+- `quantised_scan`: lower bounds from 8-bit codes, for other dense rows.
+- `compiled_scan`: every pair, for a distance that has no bound.
+- `bit_scan`: packed bits, for Hamming and Jaccard distances.
+- `inverted_index`: sparse rows.
+"""
+
+from abc import ABC, abstractmethod
+
+from vicinal._search.query import Query
+from vicinal._search.results import Output
+
+
+class Engine(ABC):
+    @abstractmethod
+    def search(self, query: Query) -> Output:
+        """Answer at least one query. Where `query.k` is given, there are at least k rows."""

@@ -1,0 +1,185 @@
+"""Lower bounds on Euclidean distance, from dot products of 8-bit codes.
+
+A row x and a query q are each taken about the cell's centre and given a scale of their own, so
+neither an outlier nor a tight cluster coarsens the grid for the rest:
+
+    x = s (a + alpha),  q = t (b + beta),  with whole a and b, and roundings alpha and beta.
+
+By Cauchy-Schwarz,  q.x <= s t (a.b + |q / t| |alpha| + |beta| |a|).  With the cell's largest
+|alpha| and |a| standing in for the row's, the last two terms are one number per query, and
+
+    |q - x|^2 = |q|^2 + |x|^2 - 2 q.x >= |q|^2 + |x|^2 - 2 s t (a.b + margin).
+
+This is worked in float32, in units of the cell's width so that nothing overflows. All its rounding
+is within (axes / 8 + 64) units in the last place of |q|^2 + |x|^2; `shrink` takes off twice that.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32
+
+from vicinal._jit import jittable, uint64
+from vicinal._jit.bytewise import CHUNK, DOT_TILE, QUERY_ZERO, SHORT_SUMS, dot_products
+from vicinal._jit.simd import (
+    convert,
+    greater,
+    lane_max,
+    lane_numbers,
+    lane_sum,
+    lesser,
+    load,
+    multiply_add,
+    splat,
+    store,
+    where,
+)
+from vicinal._metrics.norms import Lanes
+from vicinal._search.engines.quantised_scan.cells import (
+    PADDING,
+    Cells,
+    Workspace,
+    cell_offsets,
+    encode_cells,
+    subtract_origin,
+)
+from vicinal._search.memory import aligned_zeros
+
+_WIDTH, _ROUNDING, _LENGTH, _RADIUS = range(4)
+_HALF_LENGTH = 176  # of 181: rounding 64 codes adds at most 4
+
+
+class EuclideanBound(NamedTuple):
+    codes: np.ndarray
+    offsets: np.ndarray  # (cells + 1,)
+    centres: np.ndarray  # (cells, axes)
+    facts: np.ndarray  # (cells, 4): the width, and the largest |alpha|, |a| and |x|
+    scales: np.ndarray  # (rows + padding,): -s, in the partition's order
+    squares: np.ndarray  # the same: |x|^2, shrunk
+    words: int  # of four axes
+    row_bytes: int
+    shrink: float
+
+    @classmethod
+    def of(cls, cells: Cells, threads: int) -> "EuclideanBound":
+        count, axes = len(cells.starts), cells.points.shape[1]
+        words = -(-axes // 4)
+        row_bytes = 4 * (words + -(-axes // CHUNK))
+        offsets = cell_offsets(cells, DOT_TILE, row_bytes)
+        facts = np.zeros((count, 4))
+        facts[:, _WIDTH] = np.maximum((cells.boxes[:, 1] - cells.boxes[:, 0]).max(axis=1), 1e-100)
+        scales, squares = np.zeros((2, len(cells.points) + PADDING), float32)
+        codes, centres = aligned_zeros(offsets[-1], np.uint8), np.empty((count, axes))
+        shrink = 1 - (axes / 8 + 64) * 2.0**-22
+        lower_bound = cls(codes, offsets, centres, facts, scales, squares, words, row_bytes, shrink)
+
+        def fit(block: slice, sample: np.ndarray) -> None:
+            centres[block] = _centres(sample, cells.boxes[block], facts[block, _WIDTH])
+
+        encode_cells(lower_bound, cells, np.int32, fit, threads)
+        return lower_bound
+
+    def encode(
+        self,
+        cell: int,
+        start: int,
+        i: int,
+        point: np.ndarray,
+        work: Workspace,
+        words: np.ndarray,
+        row_words: np.ndarray,
+    ) -> None:
+        (scale, square, rounding), facts = (
+            self.quantise(cell, point, 127, 0, 0, work),
+            self.facts[cell],
+        )
+        self.scales[start + i], self.squares[start + i] = -scale, square * self.shrink
+        facts[_ROUNDING] = greater(facts[_ROUNDING], rounding)
+        facts[_LENGTH] = greater(facts[_LENGTH], np.sqrt(square) / scale + rounding + 0.1)
+        facts[_RADIUS] = greater(facts[_RADIUS], np.sqrt(square) / self.shrink + 1e-15)
+
+        tile = self.offsets[cell] + (i - i % DOT_TILE) * self.row_bytes
+        at = uint64(tile // 4 + i % DOT_TILE)
+        for chunk in range(0, self.words, CHUNK // 4):
+            # Queries are stored unsigned, so the sums start from minus what that adds.
+            end, sums = lesser(chunk + CHUNK // 4, self.words), splat(np.int32(0), 8)
+            for word in range(chunk, end, 2):
+                codes = convert(load(work.codes, 4 * word, 8), np.int8)
+                sums = sums - convert(codes, np.int32) * QUERY_ZERO
+            low, high = _halves(sums)
+            words[at] = (low & 0xFFFF) | (high << 16) if SHORT_SUMS else low + high
+            for index in range(uint64(chunk), uint64(end)):
+                at += uint64(DOT_TILE)
+                words[at] = row_words[index]
+            at += uint64(DOT_TILE)
+
+    def quantise(
+        self, cell: int, point: np.ndarray, top: int, zero: int, lane: int, work: Workspace
+    ) -> tuple[Lanes, Lanes, Lanes]:
+        """Encode a point as codes within `top` of `zero`; return its scale, |x|^2 and |alpha|."""
+        differences = work.differences
+        subtract_origin(self.centres[cell], 1 / self.facts[cell, _WIDTH], point, differences)
+        peaks = nothing = splat(float32(0), 8)
+        square = longest = float32(0)
+        for chunk in range(0, len(differences), CHUNK):
+            squares = nothing
+            for axis in range(chunk, lesser(chunk + CHUNK, len(differences)), 8):
+                values = load(differences, axis, 8)
+                peaks, squares = np.maximum(peaks, abs(values)), squares + values * values
+            first, second = _halves(squares)
+            square, longest = square + first + second, greater(longest, greater(first, second))
+        scale = greater(lane_max(peaks) * float32(1 / top), float32(1e-15))
+        if SHORT_SUMS:
+            scale = greater(scale, np.sqrt(longest) * float32(1 / _HALF_LENGTH))
+
+        errors, per_scale = nothing, float32(1) / scale
+        for axis in range(0, len(differences), 8):
+            exact = load(differences, axis, 8) * per_scale
+            code = np.rint(exact)
+            errors = errors + (exact - code) * (exact - code)
+            store(work.codes, lane * len(differences) + axis, convert(code, np.int32) + zero)
+        return scale, square, np.sqrt(lane_sum(errors))
+
+    def encode_query(self, cell: int, point: np.ndarray, lane: int, work: Workspace) -> float:
+        scale, square, rounding = self.quantise(cell, point, QUERY_ZERO - 1, QUERY_ZERO, lane, work)
+        width, worst_rounding, longest, radius = self.facts[cell]
+        length, per_factor = np.sqrt(square), float32(0.5) / scale
+        margin = (length / scale * worst_rounding + rounding * longest) * 1.01 + 2
+        work.terms[lane, 0], work.terms[lane, 1] = per_factor, margin
+        work.offsets[lane] = square * self.shrink * per_factor
+        work.units[lane] = width * width / per_factor
+        return (greater(length * self.shrink - radius, 0.0) * width) ** 2
+
+    def scores(self, cell: int, start: int, first: int, lane: int, work: Workspace) -> tuple:
+        offset, terms = self.offsets[cell] + first * self.row_bytes, work.terms[lane:]
+        a, b, c, d = dot_products(self.codes, offset, self.words, work.codes, lane)
+        scales = load(self.scales, start + first, DOT_TILE)
+        squares = load(self.squares, start + first, DOT_TILE)
+        return (
+            _scores(a, scales, squares, terms[0]),
+            _scores(b, scales, squares, terms[1]),
+            _scores(c, scales, squares, terms[2]),
+            _scores(d, scales, squares, terms[3]),
+        )
+
+
+@jittable
+def _scores(dots: Lanes, scales: Lanes, squares: Lanes, terms: np.ndarray) -> Lanes:
+    return multiply_add(squares, terms[0], (convert(dots, float32) + terms[1]) * scales)
+
+
+def _centres(sample: np.ndarray, boxes: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """Each cell's mean, with little weight on the rows far from it."""
+    mean = sample.mean(axis=1, dtype=np.float64)
+    differences = (sample - mean[:, None]) / widths[:, None, None]
+    squares = np.einsum("cra,cra->cr", differences, differences)
+    weights = 1 / (squares + np.median(squares, axis=1, keepdims=True) + 1e-30)
+    weights *= (widths / weights.sum(axis=1))[:, None]
+    return np.clip(mean + np.einsum("cr,cra->ca", weights, differences), boxes[:, 0], boxes[:, 1])
+
+
+@jittable
+def _halves(values: Lanes) -> tuple[Lanes, Lanes]:
+    """The sums over axes 0 and 1 of every four, and over axes 2 and 3."""
+    half = lane_numbers(8) & 2
+    return lane_sum(where(half == 2, 0, values)), lane_sum(where(half == 0, 0, values))

@@ -1,0 +1,85 @@
+"""The rows that a lower bound let through, waiting for their true distances.
+
+A true distance costs a cache miss and a long sum, and most early survivors are beaten later. So
+they wait here with their lower bounds. When a list fills, its k most promising rows are measured,
+and the limit that they set rules out most of the others unmeasured.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vicinal._jit.arranging import store_chosen
+from vicinal._jit.compiler import subroutine
+from vicinal._jit.simd import (
+    bits,
+    count_bits,
+    greater,
+    lesser,
+    load,
+    splat,
+    store,
+    where,
+)
+from vicinal._search.engines.quantised_scan.cells import STRIP
+from vicinal._search.kernels.context import QueryContext
+from vicinal._search.kernels.measuring import fetch, measure
+from vicinal._search.result_sets import ResultSet
+from vicinal._search.result_sets.ordering import FEW, RUN, about_kth, keep_within
+
+_TOGETHER = 8  # rows measured side by side, so that their sums overlap
+# A list is reranked at 4 k + 192 rows: a longer one leaves the limit too high for too long.
+_FULL_PER_NEIGHBOUR, _FULL_BASE = 4, 192
+
+
+class Shortlist(NamedTuple):
+    bounds: np.ndarray  # (queries, capacity): lower bounds on the total
+    rows: np.ndarray  # (queries, capacity)
+    sizes: np.ndarray  # (queries,)
+    limits: np.ndarray  # (queries,): the result set's limits, as totals
+    full: int  # a list is reranked at this size, and has room for one more strip
+    chosen: np.ndarray  # (capacity,): the rows to measure next
+    refinement: Any  # what they must pass first
+    spent: np.ndarray  # (1,): the most seconds that measuring has taken since the last pause
+
+    @classmethod
+    def of(cls, n_queries: int, k: int, refinement: Any) -> "Shortlist":
+        full = _FULL_PER_NEIGHBOUR * k + _FULL_BASE
+        shape = n_queries, full + STRIP + RUN
+        sizes, limits = np.zeros(n_queries, np.int64), np.empty(n_queries)
+        chosen = np.empty(shape[1], np.uint32)
+        lists = np.empty(shape), np.empty(shape, np.uint32)
+        return cls(*lists, sizes, limits, full, chosen, refinement, np.zeros(1))
+
+
+@subroutine
+def rerank(
+    shortlist: Shortlist, context: QueryContext, results: ResultSet, query: int, keep: int
+) -> None:
+    """Measure the most promising rows, and then others until at most `keep` are left waiting."""
+    bounds, rows, k = shortlist.bounds[query], shortlist.rows[query], results.k()
+    size, wanted = shortlist.sizes[query], greater(k, _TOGETHER // 2)
+    while True:
+        size = keep_within(bounds, rows, 0, size, shortlist.limits[query])
+        if size == 0 or (size <= keep and wanted > greater(k, _TOGETHER // 2)):
+            break
+        cutoff = about_kth(bounds, size, wanted) if size > wanted + _TOGETHER else np.inf
+        count = 0
+        for at in range(0, size, RUN):
+            some = load(bounds, at, RUN)
+            hits = bits(some <= cutoff) & ((1 << lesser(size - at, RUN)) - 1)
+            store_chosen(shortlist.chosen, count, load(rows, at, RUN), hits)
+            store(bounds, at, where(some <= cutoff, np.nan, some))  # within no limit
+            count += count_bits(hits)
+        shortlist.spent[0] += count * context.row_seconds
+        count = shortlist.refinement.keep(
+            shortlist.chosen[:count], context, query, results.limits[query]
+        )
+        fetch(shortlist.chosen[:count], context)
+        offered = measure(
+            shortlist.chosen[:count], splat(0.0, _TOGETHER), context, results, query, query
+        )
+        results.tighten(query, offered, True)
+        shortlist.limits[query] = context.limit(query, results.limits[query])
+        wanted = greater(wanted + wanted // 2, FEW) if k <= FEW else wanted + 1
+    shortlist.sizes[query] = size

@@ -1,0 +1,118 @@
+"""Building a tree, and running searches on it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from vicinal._jit.compiler import bound
+from vicinal._metrics.norms import Norm
+from vicinal._search.engines.tree.bounds import Balls, Boxes
+from vicinal._search.engines.tree.candidates import Candidates
+from vicinal._search.engines.tree.frame import Frame
+from vicinal._search.engines.tree.layout import LEAF_ROWS, lay_out
+from vicinal._search.engines.tree.precise import Stack, search_precisely
+from vicinal._search.engines.tree.traversal import PAUSED, Paths, search
+from vicinal._search.kernels.context import QueryContext
+from vicinal._search.kernels.partition.boxes import fit_boxes
+from vicinal._search.kernels.partition.building import partition
+from vicinal._search.kernels.partition.nodes import AXIS
+from vicinal._search.kernels.partitioned import PartitionedEngine
+from vicinal._search.points import frozen
+from vicinal._search.query import EVERY_ROW, Query
+from vicinal._search.result_sets import ResultSet, result_set
+from vicinal._search.results import Output
+from vicinal._search.threads import stopping
+
+_LEAST_BLOCK, _BLOCK_VALUES = 256, 1 << 20
+_REUSE_UP_TO = 1024  # neighbours: a larger working space is not worth keeping between queries
+_SLOTS = 16  # queries that go down the tree together, so that their memory reads overlap
+_SLOT_ROWS = 256  # the neighbours that they may hold together, and still stay in the cache
+
+
+class TreeEngine(PartitionedEngine):
+    def __init__(
+        self,
+        rows: np.ndarray,
+        formula: Any,
+        norm: Norm,
+        transform: Any,
+        points: np.ndarray,
+        balls: bool,
+        leaf_size: int,
+        threads: int,
+    ) -> None:
+        super().__init__(rows, formula, norm, transform)
+        arranged = np.empty_like(points)
+        # As in scikit-learn, a leaf may hold twice `leaf_size`. It must also fit in one vector.
+        part = partition(points, self.rows, min(2 * leaf_size + 2, LEAF_ROWS), threads, arranged)
+        self.note_regions(part)
+        arranged, in_place = frozen(arranged), part._replace(order=np.arange(len(rows), dtype="u4"))
+        boxes = fit_boxes(arranged, in_place, threads)
+        frame = Frame.of(boxes[part.nodes[:, AXIS] < 0], norm)
+        self._layout, members, self._depth = lay_out(arranged, part, frame, threads)
+        self._bounds = (
+            Balls.around(arranged, in_place, members, norm, threads)
+            if balls
+            else Boxes.around(boxes, members, frame)
+        )
+        self._idle: list[tuple[np.ndarray, ResultSet, Callable]] = []
+
+    def search(self, query: Query) -> Output:
+        k, is_plain = query.k, self.transform is None and query.selector is EVERY_ROW
+        if len(query.rows) != 1 or not is_plain or not k or k > _REUSE_UP_TO:
+            return super().search(query)
+        # One query takes far less time than making its working space, so that is kept.
+        try:
+            point, results, call = self._idle.pop()
+        except IndexError:
+            results = None
+        if results is None or results.state.k != k:
+            point, places = query.rows.astype(np.float64), np.zeros(1, np.int64)
+            context = self.context(point, point, np.zeros(1))
+            arguments = self._arguments(context, query, Output.empty(1, k), places)
+            results, call = arguments[3], bound(search, *arguments)
+        point[:] = query.rows
+        results.radii[0] = np.inf if query.radii is None else query.radii[0]
+        if call():  # it paused or set the query aside, which is too rare to be worth going on from
+            return super().search(query)
+        distances, rows, counts = results.output
+        output = Output(distances.copy(), rows.copy(), counts)
+        self._idle.append((point, results, call))
+        return output
+
+    def block_size(self, width: int) -> int:
+        # The queries of one region may cost far more than the rest, so threads need several blocks
+        # each to end together. A block should still be worth the Python around it.
+        return max(_LEAST_BLOCK, _BLOCK_VALUES // (self.rows.shape[1] ** 2 * (width + 8)))
+
+    def search_block(
+        self, context: QueryContext, query: Query, output: Output, places: np.ndarray
+    ) -> None:
+        arguments = self._arguments(context, query, output, places)
+        while (set_aside := search(*arguments)) == PAUSED:
+            if stopping():
+                return
+        if set_aside:
+            results = result_set(query, output, places, 1)._replace(radii=arguments[3].radii)
+            self._search_precisely(context, results, arguments[4].set_aside[:set_aside])
+
+    def _search_precisely(
+        self, context: QueryContext, results: ResultSet, queries: np.ndarray
+    ) -> None:
+        stack = Stack.of(self._depth, context.points.shape[1])
+        while len(queries) and not stopping():
+            done = search_precisely(self._layout, self._bounds, context, results, stack, queries)
+            queries = queries[done:]
+
+    def _arguments(
+        self, context: QueryContext, query: Query, output: Output, places: np.ndarray
+    ) -> tuple:
+        width, dtype = query.width, self._layout.frame.dtype
+        slots = min(len(places), _SLOTS, 1 + _SLOT_ROWS // (width + 1))
+        paths = Paths.of(slots, self._depth, context, dtype)
+        results, candidates = (
+            result_set(query, output, places, slots),
+            Candidates.of(slots, width, dtype),
+        )
+        return self._layout, self._bounds, context, results, paths, candidates

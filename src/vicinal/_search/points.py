@@ -1,0 +1,35 @@
+"""Points: rows after a metric's transform, in which a norm bounds the distance from below."""
+
+import numpy as np
+
+from vicinal._metrics.transforms import Transform
+from vicinal._search.threads import pieces, run
+
+_BLOCK = 1 << 18  # values, which stay in the processor's cache
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only view. Numba would compile a kernel again for a writable array."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def transformed(
+    transform: Transform | None, rows: np.ndarray, threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows' points, and their slack as queries. With no transform, the rows themselves."""
+    if transform is None:
+        return frozen(rows), np.zeros(len(rows))
+    first, *blocks = pieces(len(rows), max(256, _BLOCK // rows.shape[1]))
+    head, head_slack = transform.apply(rows[first])
+    if not blocks:
+        return frozen(np.ascontiguousarray(head)), head_slack
+    points, slack = np.empty((len(rows), head.shape[1]), head.dtype), np.empty(len(rows))
+    points[first], slack[first] = head, head_slack
+
+    def apply(block: slice) -> None:
+        points[block], slack[block] = transform.apply(rows[block])
+
+    run(apply, blocks, threads)
+    return frozen(points), slack

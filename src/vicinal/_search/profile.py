@@ -1,0 +1,60 @@
+"""What a small sample tells of the rows: how far a search of them can be pruned."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vicinal._blas import matmul
+
+_ROWS, _QUERIES, _NEAREST = 1024, 32, 8
+
+
+def sample_points(points: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Some points drawn at random, in float64."""
+    rng = np.random.default_rng(seed)
+    return points[rng.choice(len(points), min(count, len(points)), replace=False)].astype(
+        np.float64
+    )
+
+
+class DataProfile(NamedTuple):
+    # How many axes the rows spread along near one another. A tree's cost is exponential in this.
+    dimension: float
+    # The share of rows within twice the distance of a near neighbour: about those not pruned.
+    crowding: float
+    # How many directions hold most of the variance.
+    rank: float
+    centre: np.ndarray
+    scale: float  # a usual distance from the centre
+    differences: np.ndarray  # from some points to their nearest in the sample, in units of `scale`
+    share: float  # of the rows, in the sample
+
+    @classmethod
+    def of(cls, all_points: np.ndarray) -> "DataProfile":
+        points = sample_points(all_points, _ROWS, seed=0)
+        centre = np.sort(points[:33], axis=0)[16]
+        points -= centre
+        squares = np.einsum("ij,ij->i", points, points)
+        dots = matmul(points[:_QUERIES], points.T)
+        sizes = squares[:_QUERIES, None] + squares
+        with np.errstate(all="ignore"):
+            # The expansion cannot tell the closest pairs apart, so they count as copies.
+            distances = np.sqrt(np.maximum(sizes - 2 * dots, 1e-13 * sizes))
+            cosines = np.nan_to_num(dots / np.sqrt(squares[:_QUERIES, None]) / np.sqrt(squares))
+            copies = distances**2 <= 2e-13 * sizes
+            np.fill_diagonal(distances, np.inf)
+            np.fill_diagonal(cosines, 0)
+            nearest = np.sort(np.partition(distances, _NEAREST)[:, : _NEAREST + 1])
+            # Levina and Bickel's estimate, from how quickly the neighbours' distances grow.
+            growth = np.log(nearest[:, -1:] / nearest[:, :-1]).mean(axis=1)
+            dimensions = np.where(copies.sum(axis=1) > 1, 0, 1 / growth)
+            scale = float(np.sqrt(np.median(squares))) or 1.0
+            return cls(
+                float(np.median(np.nan_to_num(dimensions))),
+                float(np.median((distances <= 2 * nearest[:, 1:2]).mean(axis=1))),
+                float(1 / (cosines**2).mean()),
+                centre,
+                scale,
+                (points[:_QUERIES] - points[distances.argmin(axis=1)]) / scale,
+                len(points) / len(all_points),
+            )

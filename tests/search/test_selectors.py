@@ -1,0 +1,101 @@
+"""Every engine answers only with the rows that a selector allows, as a full scan of those would."""
+
+import internals
+import numpy as np
+import pytest
+import reference
+import samples
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from samples import assert_within_equal, awkward, index_of
+from scipy import sparse
+
+from vicinal._search import Selector
+
+ENGINES = [
+    ("kd_tree", "euclidean", "kd_tree", np.asarray),
+    ("ball_tree", "manhattan", "ball_tree", np.asarray),
+    ("quantised scan", "euclidean", "brute", np.asarray),
+    ("bit scan", "hamming", "brute", np.uint8),
+    ("inverted index", "euclidean", "brute", sparse.csr_matrix),
+    ("no compiler", "euclidean", "auto", np.asarray),
+]
+
+
+def draw_selector(rng, conditions, n_rows, n_queries, share):
+    """A selector, and the table of the pairs that it allows."""
+    n_keys = int(rng.choice([1, 2, 40]))
+    allowed, given = np.ones((n_queries, n_rows), bool), {}
+    if "among" in conditions:
+        given["among"] = rng.random(n_rows) < share
+        allowed &= given["among"]
+    for name, holds in (("same", np.equal), ("different", np.not_equal)):
+        if name in conditions:
+            of_rows = rng.integers(n_keys, size=n_rows) * (rng.random(n_rows) < share)
+            given[name] = of_rows, rng.integers(n_keys + 1, size=n_queries)
+            allowed &= holds(given[name][1][:, None], of_rows)
+    return Selector.of(**given), allowed
+
+
+@pytest.mark.parametrize(("engine", "metric", "algorithm", "store"), ENGINES)
+@settings(max_examples=60)
+@given(
+    shape=st.sampled_from(samples.SHAPES),
+    n_rows=st.sampled_from([3, 90, 1500]),
+    n_columns=st.sampled_from([2, 20]),
+    k=st.sampled_from([1, 2, 6, 40]),
+    conditions=st.sets(st.sampled_from(["among", "same", "different", "own rows", "radius"])),
+    share=st.sampled_from([0, 0.02, 0.5, 0.98]),
+    in_two_segments=st.booleans(),
+    seed=st.integers(0, 999),
+)
+def test_only_allowed_rows_answer(
+    engine,
+    metric,
+    algorithm,
+    store,
+    shape,
+    n_rows,
+    n_columns,
+    k,
+    conditions,
+    share,
+    in_two_segments,
+    seed,
+):
+    rng, k, n_queries = np.random.default_rng(seed), min(k, n_rows - 1), 30
+    data = awkward(
+        shape, n_rows + n_queries, n_columns, seed, np.uint8 if store is np.uint8 else float
+    )
+    rows, queries = data[:n_rows], data[n_rows:]
+    selector, allowed = draw_selector(rng, conditions, n_rows, n_queries, share)
+    asked = store(queries)
+    if "own rows" in conditions:
+        asked = rng.integers(n_rows, size=n_queries)
+        queries, allowed[np.arange(n_queries), asked] = rows[asked], False
+    table = reference.distances(rows, queries, metric)
+    radii = np.sort(table)[np.arange(n_queries), rng.integers(min(n_rows, 60), size=n_queries)]
+    table[~allowed] = np.nan
+    distances, nearest = reference.nearest_in(table, k)
+    radius = radii if "radius" in conditions else None
+    empty = ~(distances <= (np.inf if radius is None else radius[:, None]))
+    distances[empty], nearest[empty] = np.inf, -1
+
+    cut = n_rows - n_rows // 5 * in_two_segments
+    index = index_of(store(rows[:cut]), metric, algorithm).extended(store(rows[cut:]))
+    forced = internals.never_compile if engine == "no compiler" else internals.always_compile
+    with forced(), internals.watching() as seen:
+        assert_array_equal(index.nearest(asked, k, 2, selector, radius), (distances, nearest))
+        expected = reference.within_in(table, radii)
+        assert_within_equal(index.within(asked, radii, 2, selector), expected)
+        assert_array_equal(index.count(asked, radii, 2, selector), list(map(len, expected[1])))
+    assert engine in seen
+
+
+@pytest.mark.parametrize(
+    "given", [{"among": [True]}, {"same": ([0, 1, 2], [0])}, {"different": ([0], [0, 1])}]
+)
+def test_a_selector_of_the_wrong_length_is_refused(given):
+    with pytest.raises(ValueError, match="3 rows"):
+        index_of(np.eye(3)).nearest(np.eye(3)[:2], 1, 1, Selector.of(**given))
