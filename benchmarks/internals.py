@@ -11,7 +11,11 @@ from vicinal._search import planner, threads
 
 def use_kernels(compiled: bool) -> None:
     """Search as a process does once it has loaded its kernels, or as one with no compiler."""
-    planner.SCAN_BUDGET = planner.PATIENCE = planner.SMALLEST_BUILD if compiled else float("inf")
+    seconds = 3e-4 if compiled else float("inf")  # only the smallest jobs scan in NumPy
+    if "compiling" in vars(planner):
+        planner.compiling.LOAD_SECONDS = seconds
+    else:  # 0.2.0, for a run beside that release
+        planner.PATIENCE = seconds
 
 
 def reread_thread_settings() -> None:

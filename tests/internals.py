@@ -3,18 +3,21 @@
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
-from vicinal._search import planner, radius
+from vicinal._search import radius
 from vicinal._search.engines.bit_scan import BitScan
+from vicinal._search.engines.bounded_scan import BoundedScan
 from vicinal._search.engines.compiled_scan import CompiledScan
 from vicinal._search.engines.inverted_index import InvertedIndex
 from vicinal._search.engines.numpy_scan import NumpyScan
 from vicinal._search.engines.quantised_scan import QuantisedScan, reduction
 from vicinal._search.engines.quantised_scan import engine as quantised_engine
+from vicinal._search.engines.scipy_tree import ScipyTree
 from vicinal._search.engines.tree import TreeEngine
 from vicinal._search.engines.tree import engine as tree_engine
 from vicinal._search.engines.tree.bounds import Balls
 from vicinal._search.kernels.partition import building
 from vicinal._search.kernels.partition.nodes import AXIS, FLAT, LEAF, START, STOP
+from vicinal._search.planner import compiling, subsets, uncompiled
 from vicinal._search.profile import DataProfile
 
 COMPILED_ENGINES = {
@@ -29,11 +32,34 @@ COMPILED_ENGINES = {
 
 def always_compile():
     """A context in which even the smallest search takes a compiled engine, if it has one."""
-    return mock.patch.object(planner, "SCAN_BUDGET", 0)
+    return mock.patch.object(compiling, "LOAD_SECONDS", 0)
 
 
 def never_compile():
-    return mock.patch.object(planner, "SCAN_BUDGET", float("inf"))
+    return mock.patch.object(compiling, "LOAD_SECONDS", float("inf"))
+
+
+@contextmanager
+def without_compiler(engine):
+    """A context in which every dense search takes "scipy_tree" or "bounded_scan"."""
+    chosen, slow = (
+        uncompiled.Estimate(engine, 0, 0, 1e-9),
+        uncompiled.Estimate("numpy_scan", 0, 1, 1),
+    )
+    with (
+        never_compile(),
+        mock.patch.multiple(uncompiled, choose=lambda *_: chosen, full_scan=lambda *_: slow),
+    ):
+        yield
+
+
+def copying_subsets():
+    """A context in which a restricted search copies the allowed rows, however few the queries."""
+    return mock.patch.multiple(subsets, _TREE_ROW=0, _TREE_COPY=0, _SCAN_VALUE=0, _SCAN_COPY=0)
+
+
+def _name_of(scorer):
+    return f"{scorer._held.dtype} product" if hasattr(scorer, "_held") else "metric bounds"
 
 
 def memory_limit_of(n_bytes):
@@ -95,6 +121,11 @@ def watching():
         spy(InvertedIndex, "search", lambda *_: {"inverted index": True}),
         spy(CompiledScan, "search", lambda *_: {"compiled scan": True}),
         spy(NumpyScan, "search", scan),
+        spy(ScipyTree, "search", lambda *_: {"no compiler": True, "scipy_tree": True}),
+        spy(BoundedScan, "search", lambda *_: {"no compiler": True, "bounded_scan": True}),
+        spy(BoundedScan, "_scan", lambda _, engine, scorer, *rest: {_name_of(scorer): True}),
+        spy(subsets.Subsets, "_search_copy", lambda _, engine, name, *rest: {name[0]: True}),
+        spy(subsets.Subsets, "_search_with_key_column", lambda *_: {"key column": True}),
         spy(tree_engine, "search", traversal),
     ]
     kernel = tree_engine.search

@@ -15,7 +15,7 @@ from vicinal._search import planner
 def algorithm(request, monkeypatch):
     """Each algorithm compiled, and the NumPy scan that small jobs take."""
     compiled = request.param != "numpy"
-    monkeypatch.setattr(planner, "SCAN_BUDGET", 0 if compiled else float("inf"))
+    monkeypatch.setattr(planner.compiling, "LOAD_SECONDS", 0 if compiled else float("inf"))
     return request.param if compiled else "auto"
 
 

@@ -46,7 +46,7 @@ def answers(model, queries=QUERIES):
     ids=repr,
 )
 def test_any_history_of_updates_equals_a_fresh_fit(model, patience, monkeypatch):
-    monkeypatch.setattr(planner, "SCAN_BUDGET", patience)
+    monkeypatch.setattr(planner.compiling, "LOAD_SECONDS", patience)
     rng = np.random.default_rng(1)
     model, rows, y = clone(model), np.empty((0, 3)), np.empty(0, int)
     for step, size in enumerate([4000, 1, 1, -300, 700, 1, -1, 30, -2000, 1, 3000]):

@@ -21,7 +21,7 @@ def main(engines):
     assert read_eight(np.ones(9), 1) == 8
     np.testing.assert_raises(IndexError, read_eight, np.ones(9), 2)
 
-    planner.SCAN_BUDGET = 0
+    planner.compiling.LOAD_SECONDS = 0
     sizes = [(n, 1 + n % 19) for n in range(1, 131)]
     sizes += [(70, d) for d in (*range(120, 137), 300)] + [(2500, 7), (20_000, 3), (2100, 257)]
     for seed, (n_rows, n_columns) in enumerate(sizes):

@@ -6,7 +6,7 @@ from vicinal._search import planner
 
 @pytest.fixture(autouse=True)
 def compiled_engines(monkeypatch):
-    monkeypatch.setattr(planner, "SCAN_BUDGET", 0)
+    monkeypatch.setattr(planner.compiling, "LOAD_SECONDS", 0)
 
 
 @pytest.fixture

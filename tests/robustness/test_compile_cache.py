@@ -20,7 +20,7 @@ import numpy as np
 from numba.core import event
 from vicinal._search import planner
 
-planner.SCAN_BUDGET = 0
+planner.compiling.LOAD_SECONDS = 0
 model, queries, expected = pickle.load(sys.stdin.buffer)
 with event.install_recorder("numba:compile") as compiles:
     np.testing.assert_equal(model.kneighbors(queries), expected)
@@ -110,7 +110,7 @@ from vicinal._search import planner
 
 with event.install_recorder("numba:compiler_lock") as warming:
     main(["warmup"], standalone_mode=False)
-planner.SCAN_BUDGET = 0
+planner.compiling.LOAD_SECONDS = 0
 with event.install_recorder("numba:compiler_lock") as searching:
     narrow = [(3, "l2", "f8"), (100, "cosine", "f4"), (20, "l1", "f8")]
     for columns, metric, dtype in [*narrow, (384, "cosine", "f4"), (300, "l2", "f8")]:

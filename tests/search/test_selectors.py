@@ -1,5 +1,7 @@
 """Every engine answers only with the rows that a selector allows, as a full scan of those would."""
 
+from contextlib import nullcontext
+
 import internals
 import numpy as np
 import pytest
@@ -20,7 +22,17 @@ ENGINES = [
     ("bit scan", "hamming", "brute", np.uint8),
     ("inverted index", "euclidean", "brute", sparse.csr_matrix),
     ("no compiler", "euclidean", "auto", np.asarray),
+    ("scipy_tree", "manhattan", "auto", np.asarray),
+    ("bounded_scan", "euclidean", "brute", np.asarray),
 ]
+
+
+def forcing(engine):
+    if engine in internals.COMPILED_ENGINES:
+        return internals.always_compile()
+    return (
+        internals.never_compile() if engine == "no compiler" else internals.without_compiler(engine)
+    )
 
 
 def draw_selector(rng, conditions, n_rows, n_queries, share):
@@ -47,6 +59,7 @@ def draw_selector(rng, conditions, n_rows, n_queries, share):
     k=st.sampled_from([1, 2, 6, 40]),
     conditions=st.sets(st.sampled_from(["among", "same", "different", "own rows", "radius"])),
     share=st.sampled_from([0, 0.02, 0.5, 0.98]),
+    copies=st.booleans(),
     in_two_segments=st.booleans(),
     seed=st.integers(0, 999),
 )
@@ -61,6 +74,7 @@ def test_only_allowed_rows_answer(
     k,
     conditions,
     share,
+    copies,
     in_two_segments,
     seed,
 ):
@@ -84,13 +98,39 @@ def test_only_allowed_rows_answer(
 
     cut = n_rows - n_rows // 5 * in_two_segments
     index = index_of(store(rows[:cut]), metric, algorithm).extended(store(rows[cut:]))
-    forced = internals.never_compile if engine == "no compiler" else internals.always_compile
-    with forced(), internals.watching() as seen:
+    with (
+        forcing(engine),
+        internals.copying_subsets() if copies else nullcontext(),
+        internals.watching() as seen,
+    ):
         assert_array_equal(index.nearest(asked, k, 2, selector, radius), (distances, nearest))
         expected = reference.within_in(table, radii)
         assert_within_equal(index.within(asked, radii, 2, selector), expected)
         assert_array_equal(index.count(asked, radii, 2, selector), list(map(len, expected[1])))
-    assert engine in seen
+    assert engine in seen or not allowed.any()
+
+
+@pytest.mark.parametrize(
+    ("path", "n_columns", "condition", "share"),
+    [
+        ("among", 3, "among", 0.002),
+        ("same", 64, "same", 1),
+        ("key column", 2, "same", 1),
+        ("different", 3, "different", 0.002),
+    ],
+)
+def test_a_search_that_allows_few_rows_indexes_only_those(path, n_columns, condition, share):
+    rng = np.random.default_rng(0)
+    rows, queries = rng.normal(size=(6000, n_columns)), rng.normal(size=(2000, n_columns))
+    keys = rng.integers(1, 8 if path == "same" else 300, 6000) * (rng.random(6000) < share) * 10**12
+    given = keys > 0 if condition == "among" else (keys, keys[:2000])
+    with internals.never_compile(), internals.watching() as seen:
+        found = index_of(rows).nearest(queries, 3, 2, Selector.of(**{condition: given}))
+    assert path in seen
+    is_same = keys[:40, None] == keys
+    allowed = {"among": keys > 0, "same": is_same, "different": ~is_same}[condition]
+    table = np.where(allowed, reference.distances(rows, queries[:40]), np.nan)
+    assert_array_equal(np.array(found)[:, :40], reference.nearest_in(table, 3))
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ PENGUINS = Path(__file__).parents[2] / "examples" / "penguins.csv"
 def scan_only():
     """Every engine gives the same answers, and the NumPy scan needs no compiling."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("vicinal._search.planner.SCAN_BUDGET", float("inf"))
+        patch.setattr("vicinal._search.planner.compiling.LOAD_SECONDS", float("inf"))
         yield
 
 

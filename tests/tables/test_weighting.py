@@ -9,7 +9,7 @@ from vicinal._tables import weighting
 
 @pytest.fixture(autouse=True)
 def scan_only(monkeypatch):
-    monkeypatch.setattr("vicinal._search.planner.SCAN_BUDGET", float("inf"))
+    monkeypatch.setattr("vicinal._search.planner.compiling.LOAD_SECONDS", float("inf"))
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from vicinal._search import results, storage
 from vicinal._search.planner import Planner
 from vicinal._search.query import EVERY_ROW, Query, Selector
 from vicinal._search.radius import gather
-from vicinal._search.results import Nearest, Output, Within
+from vicinal._search.results import Nearest, Within
 
 # Engines number rows in 32 bits.
 _MOST_ROWS = 2**31 - 1
@@ -21,18 +21,6 @@ _MOST_ROWS = 2**31 - 1
 _MAPPED_VALUES = 2**25
 # A segment with fewer values is cheaper to copy than to search on its own.
 _FEW_VALUES = 2**13
-
-
-class _Segment:
-    """Consecutive rows, and whichever engine suits a search of them."""
-
-    def __init__(self, rows: Any, metric: Metric, algorithm: str, leaf_size: int) -> None:
-        self.rows = rows
-        self.n_rows: int = rows.shape[0]
-        self._planner = Planner(rows, metric, algorithm, leaf_size)
-
-    def search(self, query: Query) -> Output:
-        return self._planner.engine(query).search(query)
 
 
 class Index:
@@ -47,10 +35,10 @@ class Index:
     """
 
     def __init__(
-        self, segments: list[_Segment], metric: Metric, algorithm: str, leaf_size: int
+        self, segments: list[Planner], metric: Metric, algorithm: str, leaf_size: int
     ) -> None:
         self._segments = segments
-        self._starts = [0, *accumulate(segment.n_rows for segment in segments)]
+        self._starts = [0, *accumulate(segment.rows.shape[0] for segment in segments)]
         self.metric = metric
         self.algorithm = algorithm
         self.leaf_size = leaf_size
@@ -78,7 +66,7 @@ class Index:
         elif storage.is_mapped(rows):
             step = max(1, _MAPPED_VALUES // n_columns)
         parts = [rows] if n_rows <= step else [rows[i : i + step] for i in range(0, n_rows, step)]
-        segments = [_Segment(part, metric, algorithm, leaf_size) for part in parts]
+        segments = [Planner(part, metric, algorithm, leaf_size) for part in parts]
         index = cls(segments, metric, algorithm, leaf_size)
         index.rows = rows
         return index
@@ -105,7 +93,7 @@ class Index:
         dtype = storage.join([segment.rows[:0] for segment in self._segments]).dtype
         taken = np.empty((*row_numbers.shape, self.n_columns), dtype)
         for start, segment in zip(self._starts, self._segments, strict=False):
-            here = (row_numbers >= start) & (row_numbers < start + segment.n_rows)
+            here = (row_numbers >= start) & (row_numbers < start + segment.rows.shape[0])
             taken[here] = segment.rows[row_numbers[here] - start]
         return taken
 
@@ -126,7 +114,7 @@ class Index:
         # a row is copied and indexed O(log n) times however it arrives.
         kept, tail, n_rows = list(self._segments), [added.rows], len(added)
         while kept and self._should_absorb(kept[-1], n_rows):
-            n_rows += kept[-1].n_rows
+            n_rows += kept[-1].rows.shape[0]
             tail.insert(0, kept.pop().rows)
         return self._with(kept + (added._segments if len(tail) == 1 else [self._joined(tail)]))
 
@@ -159,13 +147,16 @@ class Index:
         if not query.size:
             return results.unfilled(0, k)
         if len(self._segments) == 1:
-            distances, rows, _ = self._segments[0].search(query)
+            distances, rows, _ = self._segments[0].engine(query).search(query)
             return Nearest(distances, rows)
         best = results.unfilled(query.size, k)
         for start, segment, part in self._parts(query):
-            width, limits = min(k, segment.n_rows), np.minimum(best.distances[:, -1], part.limits())
+            width, limits = (
+                min(k, segment.rows.shape[0]),
+                np.minimum(best.distances[:, -1], part.limits()),
+            )
             part = part._replace(k=width, width=width, radii=limits if start else part.radii)
-            distances, rows, _ = segment.search(part)
+            distances, rows, _ = segment.engine(part).search(part)
             if not start:
                 best.distances[:, :width], best.rows[:, :width] = distances, rows
             elif len(gain := np.flatnonzero(rows[:, 0] >= 0)):
@@ -183,7 +174,7 @@ class Index:
             return Within(np.zeros(1, np.int64), np.empty(0), np.empty(0, np.int64))
         found, held = [], 0
         for start, segment, part in self._parts(query):
-            more = gather(segment.search, part, held)
+            more = gather(segment.engine(part).search, part, held)
             found.append(more._replace(rows=more.rows + np.int64(start)) if start else more)
             held += len(more.rows)
         return results.merge_within(found)
@@ -196,7 +187,7 @@ class Index:
         counts = np.zeros(query.size, dtype=np.int64)
         if query.size:
             for _, segment, part in self._parts(query):
-                counts += segment.search(part).counts
+                counts += segment.engine(part).search(part).counts
         return counts
 
     def _query(
@@ -221,12 +212,12 @@ class Index:
             return self.rows[numbers[0] : numbers[-1] + 1]  # no copy, which a memory map needs
         return self.take(numbers)
 
-    def _parts(self, query: Query) -> Iterator[tuple[int, _Segment, Query]]:
+    def _parts(self, query: Query) -> Iterator[tuple[int, Planner, Query]]:
         """For each segment: its first row's number, itself, and the query for its rows."""
         for start, segment in zip(self._starts, self._segments, strict=False):
             selector = query.selector
             if len(self._segments) > 1:
-                selector = selector.for_rows(slice(start, start + segment.n_rows))
+                selector = selector.for_rows(slice(start, start + segment.rows.shape[0]))
             yield start, segment, query._replace(selector=selector)
 
     def _admit(self, queries: Any, threads: int) -> Any:
@@ -258,15 +249,15 @@ class Index:
         if self.metric.is_precomputed:
             raise ValueError("Rows of precomputed distances cannot be added or removed; fit again.")
 
-    def _should_absorb(self, segment: _Segment, n_rows: int) -> bool:
-        is_small = segment.n_rows <= max(2 * n_rows, _FEW_VALUES // self.n_columns)
-        fits = segment.n_rows + n_rows <= _MOST_ROWS
+    def _should_absorb(self, segment: Planner, n_rows: int) -> bool:
+        is_small = segment.rows.shape[0] <= max(2 * n_rows, _FEW_VALUES // self.n_columns)
+        fits = segment.rows.shape[0] + n_rows <= _MOST_ROWS
         return is_small and fits and not storage.is_mapped(segment.rows)
 
-    def _joined(self, parts: list[Any]) -> _Segment:
-        return _Segment(storage.join(parts), self.metric, self.algorithm, self.leaf_size)
+    def _joined(self, parts: list[Any]) -> Planner:
+        return Planner(storage.join(parts), self.metric, self.algorithm, self.leaf_size)
 
-    def _with(self, segments: list[_Segment]) -> "Index":
+    def _with(self, segments: list[Planner]) -> "Index":
         return Index(segments, self.metric, self.algorithm, self.leaf_size)
 
 

@@ -8,6 +8,20 @@ from vicinal._search.threads import pieces, run
 _BLOCK = 1 << 18  # values, which stay in the processor's cache
 
 
+def rounding(n_columns: int) -> float:
+    """A bound on the relative error of a float64 norm, with ample room to spare."""
+    return (n_columns + 256) * 2.0**-50
+
+
+@np.errstate(over="ignore")
+def reach(
+    transform: Transform | None, distances: np.ndarray, slack: np.ndarray, n_columns: int
+) -> np.ndarray:
+    """For each query, the largest norm from its point to that of a row within its distance."""
+    lengths = distances if transform is None else transform.reach(distances, slack)
+    return lengths * (1 + rounding(n_columns))
+
+
 def frozen(array: np.ndarray) -> np.ndarray:
     """A read-only view. Numba would compile a kernel again for a writable array."""
     view = np.asarray(array).view()

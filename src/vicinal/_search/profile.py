@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vicinal._blas import matmul
+from vicinal._metrics.transforms import Transform
 
 _ROWS, _QUERIES, _NEAREST = 1024, 32, 8
 
@@ -30,8 +31,11 @@ class DataProfile(NamedTuple):
     share: float  # of the rows, in the sample
 
     @classmethod
-    def of(cls, all_points: np.ndarray) -> "DataProfile":
-        points = sample_points(all_points, _ROWS, seed=0)
+    def of(cls, rows: np.ndarray, transform: Transform | None = None) -> "DataProfile":
+        """The profile of the rows' points."""
+        points = sample_points(rows, _ROWS, seed=0)
+        if transform is not None:
+            points = transform.apply(points)[0].astype(np.float64)
         centre = np.sort(points[:33], axis=0)[16]
         points -= centre
         squares = np.einsum("ij,ij->i", points, points)
@@ -56,5 +60,5 @@ class DataProfile(NamedTuple):
                 centre,
                 scale,
                 (points[:_QUERIES] - points[distances.argmin(axis=1)]) / scale,
-                len(points) / len(all_points),
+                len(points) / len(rows),
             )

@@ -9,10 +9,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from vicinal._search.memory import for_output
-from vicinal._search.query import Query
+from vicinal._search.query import Query, Which
 from vicinal._search.threads import pieces, run
 
 _IN_CACHE = 1 << 14  # values
+_FEW_PAIRS = 256
 
 
 class Nearest(NamedTuple):
@@ -48,20 +49,35 @@ class Output(NamedTuple):
         return cls(for_output(shape, np.float64), for_output(shape, np.int64), counts)
 
     @classmethod
+    def unfilled(cls, n_queries: int, width: int) -> Self:
+        return cls(*unfilled(n_queries, width), np.zeros(n_queries, np.int64))
+
+    @classmethod
     def of_pairs(
         cls, query: np.ndarray, distances: np.ndarray, rows: np.ndarray, n_queries: int, width: int
     ) -> Self:
-        """List each query's `width` nearest pairs. The pairs come sorted by query, then row."""
-        counts = np.bincount(query, minlength=n_queries)
-        found = unfilled(n_queries, width)
+        """List and count each query's nearest pairs. The pairs may come in any order."""
+        counts, found = np.bincount(query, minlength=n_queries), unfilled(n_queries, width)
         if width:
-            place = np.arange(len(query)) - offsets_of(counts)[query]
-            fits = place < width
-            order = np.lexsort((distances, query))[fits]
-            places = query[fits], place[fits]
-            found.distances[places] = distances[order]
-            found.rows[places] = rows[order]
+            query, distances, rows = _sorted_pairs(query, distances, rows, n_queries)
+            places = np.arange(len(query)) - offsets_of(counts)[query]
+            fits = slice(None) if counts.max() <= width else places < width
+            places = (query * width + places)[fits]
+            found.distances.ravel()[places], found.rows.ravel()[places] = (
+                distances[fits],
+                rows[fits],
+            )
         return cls(*found, counts)
+
+    def put(self, which: Which, part: "Output") -> None:
+        """Copy in the answers to some of the queries."""
+        for whole, some in zip(self, part, strict=True):
+            whole[which] = some
+
+
+def concatenate(parts: Sequence[Output]) -> Output:
+    """Join the answers to consecutive batches of queries."""
+    return parts[0] if len(parts) == 1 else Output(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def in_blocks(search: Callable[[Query], Output], query: Query, size: int) -> Output:
@@ -71,8 +87,7 @@ def in_blocks(search: Callable[[Query], Output], query: Query, size: int) -> Out
     output = Output.empty(query.size, query.width)
 
     def search_block(block: slice) -> None:
-        for whole, part in zip(output, search(query.take(block)), strict=True):
-            whole[block] = part
+        output.put(block, search(query.take(block)))
 
     run(search_block, pieces(query.size, size, query.threads), query.threads)
     return output
@@ -82,10 +97,32 @@ def merge(parts: Sequence[Nearest], k: int) -> Nearest:
     """Keep the k nearest of several searches for the same queries, rows numbered alike."""
     distances = np.concatenate([part.distances for part in parts], axis=1)
     rows = np.concatenate([part.rows for part in parts], axis=1)
+    sort_neighbours(distances, rows)
+    return Nearest(distances[:, :k].copy(), rows[:, :k].copy())
+
+
+def sort_neighbours(distances: np.ndarray, rows: np.ndarray) -> None:
+    """Put each query's neighbours in order, in place. It is quick where they are in order already."""
+    unsorted = np.flatnonzero((distances[:, 1:] <= distances[:, :-1]).any(axis=1))
     # Read as unsigned, the -1 of an unfilled place sorts after every row.
-    order = np.lexsort((rows.astype(np.uint64), distances))[:, :k]
-    query = np.arange(len(rows))[:, None]
-    return Nearest(distances[query, order], rows[query, order])
+    order = np.lexsort((rows[unsorted].astype(np.uint64), distances[unsorted]))
+    for values in (distances, rows):
+        values[unsorted] = values[unsorted[:, None], order]
+
+
+def _sorted_pairs(
+    query: np.ndarray, distances: np.ndarray, rows: np.ndarray, n_queries: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Sort pairs by query, then by distance, then by row."""
+    rank_bits, row_bits = len(query).bit_length(), int(rows.max(initial=0)).bit_length()
+    if len(query) < _FEW_PAIRS or n_queries.bit_length() + rank_bits + row_bits > 63:
+        order = np.lexsort((rows, distances, query))
+        return query[order], distances[order], rows[order]
+    # With each distance as its rank, the three fit one integer, which sorts several times faster.
+    distinct, ranks = np.unique(distances, return_inverse=True)
+    keys = np.sort((query << rank_bits | ranks) << row_bits | rows)
+    ranks = keys >> row_bits & (1 << rank_bits) - 1
+    return keys >> rank_bits + row_bits, distinct[ranks], keys & (1 << row_bits) - 1
 
 
 def merge_within(parts: Sequence[Within]) -> Within:
@@ -95,9 +132,9 @@ def merge_within(parts: Sequence[Within]) -> Within:
     query = np.concatenate([owners(part.offsets) for part in parts])
     distances = np.concatenate([part.distances for part in parts])
     rows = np.concatenate([part.rows for part in parts])
-    order = np.lexsort((distances, query))
+    _, distances, rows = _sorted_pairs(query, distances, rows, len(parts[0].offsets))
     offsets = np.sum([part.offsets for part in parts], axis=0)
-    return Within(offsets, distances[order], rows[order])
+    return Within(offsets, distances, rows)
 
 
 def without_self(found: Nearest, own_rows: np.ndarray) -> Nearest:

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from vicinal._metrics import resolve_metric
-from vicinal._search import planner
 from vicinal._search.index import Index
+from vicinal._search.planner import compiling
 
 
 def warm_up() -> None:
@@ -16,7 +16,7 @@ def warm_up() -> None:
     # of them. The widest have refinement codes too.
     rng = np.random.default_rng(0)
     values = rng.normal(size=(8192, 2)) @ rng.normal(size=(2, 64))
-    patience, planner.SCAN_BUDGET = planner.SCAN_BUDGET, 0
+    seconds, compiling.LOAD_SECONDS = compiling.LOAD_SECONDS, 0
     try:
         for name, dtype in product(["euclidean", "manhattan", "cosine"], [np.float64, np.float32]):
             rows = values.astype(dtype)
@@ -27,7 +27,7 @@ def warm_up() -> None:
                 _exercise(Index.of(wide, metric))
             _exercise(Index.of(sparse.csr_matrix(rows[:256]), metric))
     finally:
-        planner.SCAN_BUDGET = patience
+        compiling.LOAD_SECONDS = seconds
 
 
 def _exercise(index: Index) -> None:

@@ -3,6 +3,8 @@
 Without the compiler:
 
 - `numpy_scan`: every pair, in NumPy.
+- `scipy_tree`: SciPy's kd-tree proposes rows, for few columns.
+- `bounded_scan`: a matrix product or another quick bound proposes them, for many.
 - `precomputed`: distances that the caller has worked out.
 
 Compiled:

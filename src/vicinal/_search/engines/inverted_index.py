@@ -23,7 +23,7 @@ from vicinal._jit.simd import bits, lane_min, load, lowest_bit, splat, store
 from vicinal._metrics import Metric
 from vicinal._metrics.norms import TINY, Lanes
 from vicinal._search.engines import Engine
-from vicinal._search.kernels.context import rounding
+from vicinal._search.points import rounding
 from vicinal._search.query import EVERY_ROW, Query
 from vicinal._search.result_sets import BATCH, ResultSet, result_set
 from vicinal._search.results import Output, owners

@@ -6,14 +6,10 @@ import numpy as np
 
 from vicinal._metrics.norms import TINY, Lanes, Norm
 from vicinal._metrics.transforms import Transform
+from vicinal._search.points import rounding
 
 # A kernel returns after about this long at most, so that Python can see a Ctrl-C.
 PAUSE_SECONDS = 0.1
-
-
-def rounding(n_columns: int) -> float:
-    """A bound on the relative error of a float64 norm, with ample room to spare."""
-    return (n_columns + 256) * 2.0**-50
 
 
 class Whole(NamedTuple):

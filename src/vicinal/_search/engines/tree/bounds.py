@@ -14,8 +14,9 @@ from vicinal._jit.simd import convert, leading_bits, like, load, splat
 from vicinal._metrics.norms import HUGE, TINY, Lanes, Norm
 from vicinal._search.engines.tree.frame import Frame
 from vicinal._search.engines.tree.layout import WIDE
-from vicinal._search.kernels.context import QueryContext, rounding
+from vicinal._search.kernels.context import QueryContext
 from vicinal._search.kernels.partition.nodes import FLAT, Partition
+from vicinal._search.points import rounding
 from vicinal._search.threads import pieces, run
 
 

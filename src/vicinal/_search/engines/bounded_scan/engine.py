@@ -1,0 +1,167 @@
+"""Going through the rows a chunk at a time, and measuring those that their scores let through."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+
+from vicinal._metrics import Metric
+from vicinal._metrics.norms import Euclidean
+from vicinal._search.engines import Engine
+from vicinal._search.engines.bounded_scan.scores import MatrixProduct, MetricBounds, Scorer
+from vicinal._search.pairs import measure_pairs
+from vicinal._search.query import Query
+from vicinal._search.results import Output, in_blocks
+from vicinal._search.threads import pieces
+
+_CHUNK = 8192  # rows
+_QUERIES = 256  # in a block; a matrix product of fewer spends its time on packing the rows
+_BLOCK_VALUES = 2**29  # compared in one step that is no matrix product, which Ctrl-C must wait for
+_GROUP = 16  # scores that are first judged by their least, so that each is read only once
+_WIDEST_FLOAT32 = 4096  # columns; the bound on the rounding of more would rule too little out
+_TIE = 1e-9  # no score tells apart distances that are this close, relatively
+_MEASURING_COST = 100  # of a pair in NumPy, in scores from a matrix product
+
+Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]  # queries, distances and rows
+
+
+def takes_product(metric: Metric) -> bool:
+    """Whether the Euclidean norm bounds the distance closely, so that a matrix product can."""
+    return isinstance(metric.norm, Euclidean) and metric.params.get("p", 2) == 2
+
+
+class _TooCoarse(Exception):
+    """The scores let so many rows through that finer ones would be quicker."""
+
+
+class BoundedScan(Engine):
+    """It starts with the quickest scores, and moves to finer ones where too many rows pass."""
+
+    def __init__(self, rows: np.ndarray, metric: Metric, threads: int) -> None:
+        self._rows, self._metric = rows, metric
+        makers: list[Callable[[], Scorer]] = [partial(MetricBounds, rows, metric)]
+        self._by_product = takes_product(metric)
+        if self._by_product:
+            dtypes = [np.float32, np.float64][rows.shape[1] > _WIDEST_FLOAT32 :]
+            makers[:0] = [partial(MatrixProduct, rows, metric, dtype, threads) for dtype in dtypes]
+        self._scorers = [cache(make) for make in makers]
+
+    def search(self, query: Query) -> Output:
+        size = _QUERIES * max(1, _CHUNK // (4 * len(self._rows)))
+        if not self._by_product:
+            size = min(size, _BLOCK_VALUES // self._rows[:_CHUNK].size)
+        self._scorers[0]()  # before several threads ask for it
+        return in_blocks(self._search_block, query, size)
+
+    def _search_block(self, query: Query) -> Output:
+        while True:
+            scorers = self._scorers
+            try:
+                return self._scan(scorers[0](), query, len(scorers) > 1)
+            except _TooCoarse:
+                self._scorers = scorers[1:]
+
+    def _scan(self, scorer: Scorer, query: Query, may_give_up: bool) -> Output:
+        score, limits, k = scorer.for_queries(query.rows), query.limits(), query.k
+        selector, numbers = query.selector, np.arange(query.size)[:, None]
+        found: list[Pairs] = []
+        counts = np.zeros(query.size, np.int64)
+
+        def take(ceilings: np.ndarray) -> None:
+            """Measure the rows of the chunk that score within `ceilings`, each only once."""
+            owners, places = _within(scores.values, least, ceilings)
+            if selector.restricts():
+                kept = selector.is_member(owners, places + chunk.start)
+                owners, places = owners[kept], places[kept]
+            values, rows = scores.values[owners, places], places + chunk.start
+            scores.values[owners, places] = np.nan
+            if scores.distances is not None:
+                distances = scores.distances(owners, values)
+            else:
+                if may_give_up:
+                    self._check_fine_enough(query, owners, rows, limits, scores.values.size)
+                distances = measure_pairs(self._metric, self._rows, query, owners, rows)
+            kept = distances <= limits[owners]
+            found.append((owners[kept], distances[kept], rows[kept]))
+            if k:
+                _keep_nearest(found, limits, k)
+            else:
+                _keep_listed(found, counts, query.width)
+
+        for chunk in pieces(len(self._rows), _CHUNK):
+            scores = score(chunk)
+            if selector.reads_rows():
+                members = selector.is_member(numbers, np.arange(chunk.start, chunk.stop))
+                np.copyto(scores.values, np.inf, where=~members)
+            wanted = k + selector.restricts() if k else 0
+            least = _least_of_groups(scores.values, wanted)
+            ceilings = scores.ceilings(limits)
+            # Where many rows would pass, the k best go first, and lower the limit.
+            if k and np.count_nonzero(least <= ceilings[:, None]) > 2 * wanted * query.size:
+                take(np.minimum(np.partition(least, wanted - 1)[:, wanted - 1], ceilings))
+                ceilings = scores.ceilings(limits)
+            take(ceilings)
+        output = Output.of_pairs(*_joined(found), query.size, query.width)
+        return output._replace(counts=counts)
+
+    def _check_fine_enough(
+        self, query: Query, owners: np.ndarray, rows: np.ndarray, limits: np.ndarray, n_scores: int
+    ) -> None:
+        """Measure a sample of many pairs. Finer scores help unless they tie, or are all wanted."""
+        if len(owners) > max(n_scores // _MEASURING_COST, 4 * query.size * (query.width + 4)):
+            some = np.arange(0, len(owners) - 1, 1 + len(owners) // 64)
+            these, next_ones = (
+                measure_pairs(self._metric, self._rows, query, owners[at], rows[at])
+                for at in (some, some + 1)
+            )
+            is_needless = these > limits[owners[some]] * (1 + _TIE)
+            if query.k:
+                is_needless = ~np.isclose(these, next_ones, _TIE, 0)
+            if is_needless.mean() > 0.5:
+                raise _TooCoarse
+
+
+def _least_of_groups(scores: np.ndarray, k: int) -> np.ndarray:
+    """Column j holds the least of the scores in columns j, j + step, j + 2 step and so on."""
+    n_rows = scores.shape[1]
+    step = min(n_rows, max(-(-n_rows // _GROUP), 8 * k))
+    whole = n_rows - n_rows % step
+    least = scores[:, :whole].reshape(len(scores), -1, step).min(axis=1)
+    np.minimum(least[:, : n_rows - whole], scores[:, whole:], out=least[:, : n_rows - whole])
+    return least
+
+
+def _within(
+    scores: np.ndarray, least: np.ndarray, ceilings: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The queries and columns of the scores that are at most each query's ceiling."""
+    n_rows, step = scores.shape[1], least.shape[1]
+    owners, groups = np.divmod(np.flatnonzero(least <= ceilings[:, None]), step)
+    if len(owners) > least.size // 8:
+        return np.divmod(np.flatnonzero(scores <= ceilings[:, None]), n_rows)
+    places = groups[:, None] + np.arange(0, n_rows, step)
+    values = scores.take(places + (owners * n_rows)[:, None], mode="clip")
+    passed = np.flatnonzero((values <= ceilings[owners, None]) & (places < n_rows))
+    return owners[passed // places.shape[1]], places.take(passed)
+
+
+def _joined(found: list[Pairs]) -> Pairs:
+    owners, distances, rows = (np.concatenate(arrays) for arrays in zip(*found, strict=True))
+    return owners, distances, rows
+
+
+def _keep_nearest(found: list[Pairs], limits: np.ndarray, k: int) -> None:
+    """Cut the pairs down to each query's k nearest, and lower the limits to the k-th."""
+    if len(found[-1][0]):
+        distances, rows, _ = Output.of_pairs(*_joined(found), len(limits), k)
+        np.minimum(limits, distances[:, -1], out=limits)
+        kept = np.flatnonzero(rows >= 0)
+        found[:] = [(kept // k, distances.take(kept), rows.take(kept))]
+
+
+def _keep_listed(found: list[Pairs], counts: np.ndarray, width: int) -> None:
+    """Count the newest pairs, and drop those of queries that have no room to list them all."""
+    owners, distances, rows = found[-1]
+    counts += np.bincount(owners, minlength=len(counts))
+    kept = counts[owners] <= width
+    found[-1] = owners[kept], distances[kept], rows[kept]

@@ -1,0 +1,194 @@
+"""The engines of one segment of rows, each built when it first pays."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Hashable
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from vicinal._jit import health, readiness
+from vicinal._metrics import Metric
+from vicinal._search.engines import Engine
+from vicinal._search.engines.numpy_scan import NumpyScan
+from vicinal._search.engines.precomputed import PrecomputedGraph
+from vicinal._search.planner import compiled, compiling, uncompiled
+from vicinal._search.planner.compiled import Plan
+from vicinal._search.planner.subsets import Subsets
+from vicinal._search.profile import DataProfile
+from vicinal._search.query import EVERY_ROW, Query
+from vicinal._search.results import Output, concatenate
+from vicinal._search.storage import is_mapped
+
+_SMALLEST_BUILD = 3e-4  # seconds that any compiled engine takes to build
+# A search without kernels runs in slices of this many seconds, and may switch after each.
+_FIRST_SLICE, _SLICE = 0.15, 1.0
+_EXERCISE_VALUES, _EXERCISE_QUERIES = 2**19, 40  # enough to run every kernel of an engine
+
+_planners: "weakref.WeakSet[Planner]" = weakref.WeakSet()
+
+
+class Planner(Engine):
+    """Answers each query with the engine that will be done soonest, waits for kernels included."""
+
+    def __init__(self, rows: Any, metric: Metric, algorithm: str, leaf_size: int) -> None:
+        self.rows, self.metric = rows, metric
+        self._algorithm, self._leaf_size = algorithm, int(leaf_size)
+        self._scan = NumpyScan(rows, metric)
+        self._scanned = 0.0  # estimated seconds
+        self._engines: dict[Plan | str, Engine] = {}
+        self._ready: dict[Hashable, Engine] = {}  # by the form of the query
+        self._profile: DataProfile | None = None
+        self._lock = threading.RLock()
+        _planners.add(self)
+
+    def engine(self, query: Query) -> Engine:
+        """The engine for a query, and for any part of it."""
+        if not query.selector.reads_rows() or self.metric.is_precomputed:
+            return self
+        is_narrow = self.rows.shape[1] <= compiled.NARROW and self._algorithm == "auto"
+        return Subsets(self, self._of_rows, query, is_narrow or self._algorithm.endswith("tree"))
+
+    def search(self, query: Query) -> Output:
+        is_dense = isinstance(query.rows, np.ndarray)
+        form = is_dense, query.rows.dtype.char, query.k is None, query.width == 0
+        if (engine := self._ready.get(form)) is not None:
+            return self._with_kernels(engine, query)
+        if self.metric.is_precomputed and not is_dense:
+            return PrecomputedGraph().search(query)
+        if self.metric.formula is None:
+            return self._scan.search(query)
+        kind = _type_names(self.metric.formula), self.rows.dtype.str, self._algorithm, *form
+        kind += (self.rows.shape[1].bit_length(),)
+        if not is_dense:
+            return self._compiled(query, kind, form, float("inf")).search(query)
+
+        estimate = uncompiled.full_scan(self.rows, self.metric)
+        scanning = estimate.seconds(query, is_built=True)
+        if self._scanned + scanning > min(_SMALLEST_BUILD, compiling.LOAD_SECONDS):
+            estimate = self._quickest(query, estimate)
+            return self._in_slices(query, kind, form, estimate)
+        self._scanned += scanning
+        compiling.record(kind, scanning, 1)
+        return self._scan.search(query)
+
+    def profile(self) -> DataProfile:
+        if self._profile is None:
+            self._profile = DataProfile.of(self.rows, self.metric.transform(self.rows))
+        return self._profile
+
+    def _of_rows(self, rows: Any) -> "Planner":
+        return Planner(rows, self.metric, self._algorithm, self._leaf_size)
+
+    def _quickest(self, query: Query, scan: uncompiled.Estimate) -> uncompiled.Estimate:
+        """Scan in full until that has cost as much as building what would replace it."""
+        other = uncompiled.choose(self.rows, self.metric, query, self.profile)
+        loss = scan.seconds(query, is_built=True) - other.seconds(query, is_built=True)
+        if loss > 0 and (other.engine in self._engines or self._scanned + loss > other.build):
+            return other
+        self._scanned += max(loss, 0)
+        return scan
+
+    def _in_slices(
+        self, query: Query, kind: tuple, form: Hashable, estimate: uncompiled.Estimate
+    ) -> Output:
+        """Search without kernels, until the time that the rest would take justifies them."""
+        parts: list[Output] = []
+        rest, engine, seconds = query, self._engines.get(estimate.engine), _FIRST_SLICE
+        while True:
+            ahead = estimate.seconds(rest, is_built=engine is not None)
+            if (better := self._compiled(rest, kind, form, ahead)) is not None:
+                return concatenate([*parts, self._with_kernels(better, rest)])
+            start = perf_counter()
+            engine = engine or self._uncompiled(estimate.engine, query.threads)
+            size = query.threads * max(1, int(seconds / estimate.per_query))
+            is_last, built = 2 * size >= rest.size, perf_counter()
+            parts.append(engine.search(rest if is_last else rest.take(slice(size))))
+            end = perf_counter()
+            compiling.record(kind, end - start, query.threads)
+            if is_last:
+                return concatenate(parts)
+            estimate = estimate._replace(per_query=(end - built) * query.threads / size)
+            rest, seconds = rest.take(slice(size, None)), _SLICE
+
+    def _uncompiled(self, name: str, threads: int) -> Engine:
+        build = partial(uncompiled.build, name, self.rows, self.metric, threads)
+        # These engines hold a copy of the rows, which a memory map is meant to avoid.
+        return build() if is_mapped(self.rows) else self._built(name, build)
+
+    def _compiled(self, query: Query, kind: tuple, form: Hashable, ahead: float) -> Any:
+        """The compiled engine, or None if its kernels are not worth the wait or cannot be had."""
+        if ahead < np.inf and not compiling.may_pay(kind, ahead):
+            return None
+        plan = Plan("inverted_index")
+        if isinstance(query.rows, np.ndarray):
+            plan = compiled.choose(self.rows, self.metric, self._algorithm, self.profile)
+        key = *kind[:-1], tuple(plan)
+        if not compiling.pays(key, kind, ahead):
+            exercise = partial(self._exercise_for_child, plan, query)
+            compiling.prepare(key, kind, ahead, query.threads, exercise)
+            return None
+        arguments = plan, self.rows, self.metric, self._leaf_size, self.profile, query.threads
+        engine = partial(self._built, plan, partial(compiled.build, *arguments))
+        if not readiness.compile_now(key, lambda: engine().search(_few(query))):
+            return None
+        self._ready[form] = engine()
+        self._engines = {name: one for name, one in self._engines.items() if isinstance(name, Plan)}
+        return self._ready[form]
+
+    def _with_kernels(self, engine: Engine, query: Query) -> Output:
+        try:
+            return engine.search(query)
+        except health.CompilerError as error:  # from a kernel that only rare queries need
+            health.give_up(str(error))
+            self._ready = {}
+            return self.search(query)
+
+    def _exercise_for_child(self, plan: Plan, query: Query) -> Callable[[], object]:
+        """A small search that needs the same kernels, and that another process can run."""
+        n, d = self.rows.shape
+        step = 1 + n * min(d, 2048) // _EXERCISE_VALUES
+        rows = self.rows[::step].copy()
+        return partial(_exercise, plan, rows, self.metric, self._profile, _few(query))
+
+    def _built(self, name: Plan | str, build: Callable[[], Engine]) -> Engine:
+        with self._lock:
+            if (engine := self._engines.get(name)) is None:
+                engine = self._engines[name] = build()
+        return engine
+
+
+def _few(query: Query) -> Query:
+    """A few of the queries, with no restriction and no radius to speak of."""
+    rows = query.rows[np.arange(_EXERCISE_QUERIES) % query.size]
+    k = query.k and 1
+    return Query(
+        rows, k, min(query.width, 1), None if k else np.zeros(_EXERCISE_QUERIES), EVERY_ROW, 1
+    )
+
+
+def _exercise(
+    plan: Plan, rows: Any, metric: Metric, profile: DataProfile | None, query: Query
+) -> None:
+    if isinstance(rows, np.ndarray):
+        rows.flags.writeable = False
+    compiled.build(plan, rows, metric, 30, lambda: profile, 1).search(query)
+
+
+def _type_names(value: Any) -> Any:
+    """The names of a formula's type and its parts' types, by which Numba tells kernels apart."""
+    name = type(value).__name__
+    return (name, *map(_type_names, value)) if isinstance(value, tuple) else name
+
+
+def _unlock() -> None:
+    """A thread that was building an engine when the process forked is not there to finish."""
+    for planner in _planners:
+        planner._lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock)
