@@ -48,7 +48,7 @@ def without_compiler(engine):
     )
     with (
         never_compile(),
-        mock.patch.multiple(uncompiled, choose=lambda *_: chosen, full_scan=lambda *_: slow),
+        mock.patch.multiple(uncompiled, choices=lambda *_: [chosen], full_scan=lambda *_: slow),
     ):
         yield
 
@@ -59,7 +59,8 @@ def copying_subsets():
 
 
 def _name_of(scorer):
-    return f"{scorer._held.dtype} product" if hasattr(scorer, "_held") else "metric bounds"
+    name = type(scorer).__name__
+    return f"{scorer._held.dtype} product" if name == "MatrixProduct" else name
 
 
 def memory_limit_of(n_bytes):

@@ -52,7 +52,7 @@ def test_engines_give_the_full_scan(label, engine, shape, dtype, n_rows, n_colum
 
 
 @pytest.mark.parametrize("scale", [2.0**-1000, 2.0**-520, 2.0**-70, 2.0**70, 2.0**490])
-@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "cosine"])
 @pytest.mark.parametrize("engine", ["scipy_tree", "bounded_scan"])
 def test_squares_that_overflow_or_vanish_keep_their_order(engine, metric, scale):
     rows = awkward("normal", 300, 3, seed=0)
@@ -78,12 +78,12 @@ def test_many_rows_with_queries_on_and_off_their_grid(engine, shape, shift):
 
 @pytest.mark.parametrize(
     ("spacing", "scores"),
-    [(1, "float32 product"), (1e5, "float64 product"), (1e11, "metric bounds")],
+    [(1, "float32 product"), (1e5, "float64 product"), (1e11, "MetricBounds")],
 )
 def test_scores_that_rule_too_little_out_give_way_to_finer_ones(spacing, scores):
     rows = awkward("normal", 3000, 8, seed=0)
     rows[:, 0] += spacing * (np.arange(3000) % 3)
     with internals.without_compiler("bounded_scan"), internals.watching() as seen:
         found = index_of(rows).nearest(rows[:60], 3, 1)
-    assert seen & {"float32 product", "float64 product", "metric bounds"} == {scores}
+    assert seen & {"float32 product", "float64 product", "MetricBounds"} == {scores}
     assert_array_equal(found, reference.nearest(rows, rows[:60], 3))

@@ -57,16 +57,31 @@ class Output(NamedTuple):
         cls, query: np.ndarray, distances: np.ndarray, rows: np.ndarray, n_queries: int, width: int
     ) -> Self:
         """List and count each query's nearest pairs. The pairs may come in any order."""
+        if not width:
+            return cls(*unfilled(n_queries, 0), np.bincount(query, minlength=n_queries))
+        return cls._of_sorted(*_sorted_pairs(query, distances, rows, n_queries), n_queries, width)
+
+    @classmethod
+    def of_runs(
+        cls, query: np.ndarray, distances: np.ndarray, rows: np.ndarray, n_queries: int, width: int
+    ) -> Self:
+        """The same for pairs that come query by query, and mostly in order of distance."""
+        is_unsorted = (distances[1:] <= distances[:-1]) & (query[1:] == query[:-1])
+        needs_sorting = np.zeros(n_queries, bool)
+        needs_sorting[query[1:][is_unsorted]] = True
+        some = np.flatnonzero(needs_sorting[query])
+        pairs = query[some], distances[some], rows[some]
+        _, distances[some], rows[some] = _sorted_pairs(*pairs, n_queries)
+        return cls._of_sorted(query, distances, rows, n_queries, width)
+
+    @classmethod
+    def _of_sorted(
+        cls, query: np.ndarray, distances: np.ndarray, rows: np.ndarray, n_queries: int, width: int
+    ) -> Self:
         counts, found = np.bincount(query, minlength=n_queries), unfilled(n_queries, width)
-        if width:
-            query, distances, rows = _sorted_pairs(query, distances, rows, n_queries)
-            places = np.arange(len(query)) - offsets_of(counts)[query]
-            fits = slice(None) if counts.max() <= width else places < width
-            places = (query * width + places)[fits]
-            found.distances.ravel()[places], found.rows.ravel()[places] = (
-                distances[fits],
-                rows[fits],
-            )
+        is_filled = np.arange(width) < counts[:, None]
+        places = (offsets_of(counts)[:-1, None] + np.arange(width))[is_filled]
+        found.distances[is_filled], found.rows[is_filled] = distances[places], rows[places]
         return cls(*found, counts)
 
     def put(self, which: Which, part: "Output") -> None:
@@ -97,17 +112,10 @@ def merge(parts: Sequence[Nearest], k: int) -> Nearest:
     """Keep the k nearest of several searches for the same queries, rows numbered alike."""
     distances = np.concatenate([part.distances for part in parts], axis=1)
     rows = np.concatenate([part.rows for part in parts], axis=1)
-    sort_neighbours(distances, rows)
-    return Nearest(distances[:, :k].copy(), rows[:, :k].copy())
-
-
-def sort_neighbours(distances: np.ndarray, rows: np.ndarray) -> None:
-    """Put each query's neighbours in order, in place. It is quick where they are in order already."""
-    unsorted = np.flatnonzero((distances[:, 1:] <= distances[:, :-1]).any(axis=1))
     # Read as unsigned, the -1 of an unfilled place sorts after every row.
-    order = np.lexsort((rows[unsorted].astype(np.uint64), distances[unsorted]))
-    for values in (distances, rows):
-        values[unsorted] = values[unsorted[:, None], order]
+    order = np.lexsort((rows.astype(np.uint64), distances))[:, :k]
+    query = np.arange(len(rows))[:, None]
+    return Nearest(distances[query, order], rows[query, order])
 
 
 def _sorted_pairs(

@@ -17,32 +17,40 @@ from vicinal._search.pairs import measure_pairs
 from vicinal._search.points import reach, rounding, transformed
 from vicinal._search.profile import sample_points
 from vicinal._search.query import Query
-from vicinal._search.results import Output, in_blocks, sort_neighbours
+from vicinal._search.results import Output, in_blocks
+from vicinal._search.threads import pieces
 
 _BLOCK = 2**16  # pairs of a query and a row that one thread holds, which stay in the cache
 _GROWTH = 4  # the factor by which an unproved query asks for more
 _MOST_ASKED = 1 / 8  # of the rows: beyond this, a scan is quicker than the tree's heap
+_WIDEST_HEAP = 256  # for more rows within a radius, matching two trees is quicker
 _SAMPLE, _MANY_COPIES = 1024, 0.05  # a sample of the rows, and the share of it that repeats
 
 
 class ScipyTree(Engine):
-    """`scan` answers the few queries for which a tree is no use."""
+    """Built for searches such as `query`. `scan` answers those for which a tree is no use."""
 
-    def __init__(self, rows: np.ndarray, metric: Metric, scan: Engine, threads: int) -> None:
+    def __init__(self, rows: np.ndarray, metric: Metric, scan: Engine, query: Query) -> None:
         self._rows, self._metric, self._scan = rows, metric, scan
         self._transform, self._p = metric.transform(rows), metric.norm.p
-        self._points = transformed(self._transform, rows, threads)[0].astype(np.float64, copy=False)
+        self._points = transformed(self._transform, rows, query.threads)[0].astype(
+            np.float64, copy=False
+        )
         self._largest = float(max(self._points.max(), -self._points.min()))
         sample = sample_points(rows, _SAMPLE, seed=0)
         self._has_copies = (_copy_numbers(sample) > 0).mean() > _MANY_COPIES
         self._trees: dict[int, tuple[cKDTree, np.ndarray | None]] = {}
+        self._tree(self._copies_needed(query))
 
     def search(self, query: Query) -> Output:
-        # Of equal rows, only the first k can answer; or one more, if the query is among them.
-        spare_copies = query.k and self._has_copies and not query.selector.reads_rows()
-        tree, numbers = self._tree(query.width + 1 if spare_copies else 0)
+        tree, numbers = self._tree(self._copies_needed(query))
         search_block = partial(self._search_block, tree, numbers)
         return in_blocks(search_block, query, _BLOCK // (query.width + 8))
+
+    def _copies_needed(self, query: Query) -> int:
+        """Of equal rows, only the first k can answer, or one more if the query is among them."""
+        can_drop = query.k and self._has_copies and not query.selector.reads_rows()
+        return query.width + 1 if can_drop else 0
 
     def _tree(self, copies: int) -> tuple[cKDTree, np.ndarray | None]:
         """A tree of the first `copies` of each distinct row, or of all rows; and their numbers."""
@@ -58,8 +66,8 @@ class ScipyTree(Engine):
         span = self._largest + float(np.abs(points, dtype=np.float64).max())
         if self._p < np.inf and span > (HUGE / tree.m) ** (1 / self._p):  # its totals overflow
             return self._scan.search(query)
-        if query.k:
-            asked = query.k + 1 + query.selector.restricts()
+        if query.k or 0 < query.width <= _WIDEST_HEAP:
+            asked = query.width + 1 + query.selector.restricts()
             return self._nearest(tree, numbers, query, points, slack, asked)
         if (
             query.width
@@ -83,37 +91,33 @@ class ScipyTree(Engine):
         slack: np.ndarray,
         asked: int,
     ) -> Output:
-        asked, limits = min(asked, tree.n + 1), query.limits()
+        """Take the `asked` nearest points within each query's radius, and measure their rows."""
+        limits = query.limits()
         farthest = np.inf if query.radii is None else self._reach(limits, slack).max()
         norms, rows = tree.query(points, asked, p=self._p, distance_upper_bound=farthest)
-        kept, rows = rows < tree.n, np.minimum(rows, tree.n - 1)
-        rows = rows if numbers is None else numbers[rows]
-        owners = np.arange(query.size)
-        distances = measure_pairs(
-            self._metric, self._rows, query, owners.repeat(asked), rows.ravel()
-        )
-        distances = distances.reshape(rows.shape)
-        kept &= (distances <= limits[:, None]) & query.selector.is_member(owners[:, None], rows)
-        if not kept.all():
-            distances, rows = np.where(kept, distances, np.inf), np.where(kept, rows, -1)
-        sort_neighbours(distances, rows)
-        output = Output(distances[:, : query.k].copy(), rows[:, : query.k].copy(), owners.copy())
+        places = np.flatnonzero(rows < tree.n)
+        owners, found = places // asked, rows.take(places)
+        found = found if numbers is None else numbers[found]
+        measured = measure_pairs(self._metric, self._rows, query, owners, found)
+        if query.radii is not None or query.selector.restricts():
+            kept = (measured <= limits[owners]) & query.selector.is_member(owners, found)
+            owners, measured, found = owners[kept], measured[kept], found[kept]
+        output = Output.of_runs(owners, measured, found, query.size, query.width)
 
-        reaches, last = (
-            self._reach(np.minimum(output.distances[:, -1], limits), slack),
-            norms[:, -1],
-        )
-        unproved = np.flatnonzero((last <= reaches) & (last < np.inf))
+        if query.k:
+            limits = np.minimum(output.distances[:, -1], limits)
+        last = norms[:, -1]
+        unproved = np.flatnonzero((last <= self._reach(limits, slack)) & (last < np.inf))
         asked *= _GROWTH
-        for first in range(0, len(unproved), step := max(1, _BLOCK // asked)):
-            some = unproved[first : first + step]
-            if asked > max(_MOST_ASKED * len(self._rows), _GROWTH**3):
-                again = self._scan.search(query.take(some))
+        for block in pieces(len(unproved), _BLOCK // asked) if len(unproved) else ():
+            some = unproved[block]
+            again = query.take(some), points[some], slack[some]
+            if not query.k:
+                output.put(some, self._within(tree, *again))
+            elif asked > max(_MOST_ASKED * len(self._rows), _GROWTH**3):
+                output.put(some, self._scan.search(again[0]))
             else:
-                again = self._nearest(
-                    tree, numbers, query.take(some), points[some], slack[some], asked
-                )
-            output.put(some, again)
+                output.put(some, self._nearest(tree, numbers, *again, asked))
         return output
 
     def _within(self, tree: cKDTree, query: Query, points: np.ndarray, slack: np.ndarray) -> Output:
@@ -125,7 +129,7 @@ class ScipyTree(Engine):
         while first < query.size:
             some = order[first : first + step]
             some = some[reaches[some] <= 1.5 * reaches[some[0]]]
-            pairs = cKDTree(points[some], balanced_tree=False).sparse_distance_matrix(
+            pairs = cKDTree(points[some], leafsize=2, balanced_tree=False).sparse_distance_matrix(
                 tree, reaches[some[-1]], self._p, "ndarray"
             )
             block, owners, rows = query.take(some), pairs["i"], pairs["j"]

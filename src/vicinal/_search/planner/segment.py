@@ -3,7 +3,7 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -25,7 +25,7 @@ from vicinal._search.storage import is_mapped
 
 _SMALLEST_BUILD = 3e-4  # seconds that any compiled engine takes to build
 # A search without kernels runs in slices of this many seconds, and may switch after each.
-_FIRST_SLICE, _SLICE = 0.15, 1.0
+_FIRST_SLICE, _SLICE = 0.01, 0.5
 _EXERCISE_VALUES, _EXERCISE_QUERIES = 2**19, 40  # enough to run every kernel of an engine
 
 _planners: "weakref.WeakSet[Planner]" = weakref.WeakSet()
@@ -66,11 +66,10 @@ class Planner(Engine):
         if not is_dense:
             return self._compiled(query, kind, form, float("inf")).search(query)
 
-        estimate = uncompiled.full_scan(self.rows, self.metric)
-        scanning = estimate.seconds(query, is_built=True)
+        scan = uncompiled.full_scan(self.rows, self.metric)
+        scanning = scan.seconds(query, is_built=True)
         if self._scanned + scanning > min(_SMALLEST_BUILD, compiling.LOAD_SECONDS):
-            estimate = self._quickest(query, estimate)
-            return self._in_slices(query, kind, form, estimate)
+            return self._in_slices(query, kind, form, scan)
         self._scanned += scanning
         compiling.record(kind, scanning, 1)
         return self._scan.search(query)
@@ -83,39 +82,54 @@ class Planner(Engine):
     def _of_rows(self, rows: Any) -> "Planner":
         return Planner(rows, self.metric, self._algorithm, self._leaf_size)
 
-    def _quickest(self, query: Query, scan: uncompiled.Estimate) -> uncompiled.Estimate:
-        """Scan in full until that has cost as much as building what would replace it."""
-        other = uncompiled.choose(self.rows, self.metric, query, self.profile)
-        loss = scan.seconds(query, is_built=True) - other.seconds(query, is_built=True)
-        if loss > 0 and (other.engine in self._engines or self._scanned + loss > other.build):
-            return other
-        self._scanned += max(loss, 0)
-        return scan
-
     def _in_slices(
-        self, query: Query, kind: tuple, form: Hashable, estimate: uncompiled.Estimate
+        self, query: Query, kind: tuple, form: Hashable, scan: uncompiled.Estimate
     ) -> Output:
-        """Search without kernels, until the time that the rest would take justifies them."""
+        """Search without kernels, until the time that the rest would take justifies them.
+
+        Each slice is timed, which corrects its engine's estimate, and so may change the engine.
+        """
+        estimates = [scan, *uncompiled.choices(self.rows, self.metric, query, self.profile)]
         parts: list[Output] = []
-        rest, engine, seconds = query, self._engines.get(estimate.engine), _FIRST_SLICE
+        engines = {name: one for name, one in list(self._engines.items()) if isinstance(name, str)}
+        seconds = _FIRST_SLICE
         while True:
-            ahead = estimate.seconds(rest, is_built=engine is not None)
-            if (better := self._compiled(rest, kind, form, ahead)) is not None:
-                return concatenate([*parts, self._with_kernels(better, rest)])
+            estimate = self._quickest(estimates, query, engines)
+            name = estimate.engine
+            ahead = estimate.seconds(query, name in engines)
+            if (better := self._compiled(query, kind, form, ahead)) is not None:
+                return concatenate([*parts, self._with_kernels(better, query)])
             start = perf_counter()
-            engine = engine or self._uncompiled(estimate.engine, query.threads)
-            size = query.threads * max(1, int(seconds / estimate.per_query))
-            is_last, built = 2 * size >= rest.size, perf_counter()
-            parts.append(engine.search(rest if is_last else rest.take(slice(size))))
+            engine = engines[name] = engines.get(name) or self._uncompiled(name, query)
+            size = query.threads * int(seconds / estimate.per_query)
+            if not parts and max(one.seconds(query, True) for one in estimates[1:]) > seconds:
+                size = min(size, query.size // 8)  # the estimate may be far too low
+            size = max(size, query.threads * estimate.batch)
+            part, built = (
+                query if 2 * size >= query.size else query.take(slice(size)),
+                perf_counter(),
+            )
+            parts.append(engine.search(part))
             end = perf_counter()
             compiling.record(kind, end - start, query.threads)
-            if is_last:
+            self._scanned += (end - start) * (name == scan.engine)
+            if part is query:
                 return concatenate(parts)
-            estimate = estimate._replace(per_query=(end - built) * query.threads / size)
-            rest, seconds = rest.take(slice(size, None)), _SLICE
+            measured = estimate._replace(per_query=(end - built) * query.threads / size)
+            estimates = [measured if one.engine == name else one for one in estimates]
+            query, seconds = query.take(slice(size, None)), min(8 * seconds, _SLICE)
 
-    def _uncompiled(self, name: str, threads: int) -> Engine:
-        build = partial(uncompiled.build, name, self.rows, self.metric, threads)
+    def _quickest(
+        self, estimates: list[uncompiled.Estimate], query: Query, built: Container[str]
+    ) -> uncompiled.Estimate:
+        """The time that earlier searches lost in full scans counts toward building an engine."""
+        return min(
+            estimates,
+            key=lambda one: one.seconds(query, one.engine in built or one.build < self._scanned),
+        )
+
+    def _uncompiled(self, name: str, query: Query) -> Engine:
+        build = partial(uncompiled.build, name, self.rows, self.metric, query)
         # These engines hold a copy of the rows, which a memory map is meant to avoid.
         return build() if is_mapped(self.rows) else self._built(name, build)
 

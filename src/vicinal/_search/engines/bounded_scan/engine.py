@@ -2,21 +2,24 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Self
 
 import numpy as np
 
 from vicinal._metrics import Metric
-from vicinal._metrics.norms import Euclidean
+from vicinal._metrics.norms import Chebyshev, Euclidean, Manhattan
 from vicinal._search.engines import Engine
-from vicinal._search.engines.bounded_scan.scores import MatrixProduct, MetricBounds, Scorer
+from vicinal._search.engines.bounded_scan.grid import GridCodes
+from vicinal._search.engines.bounded_scan.product import MatrixProduct
+from vicinal._search.engines.bounded_scan.scores import MetricBounds, Scorer
 from vicinal._search.pairs import measure_pairs
 from vicinal._search.query import Query
 from vicinal._search.results import Output, in_blocks
-from vicinal._search.threads import pieces
+from vicinal._search.threads import pieces, stopping
 
 _CHUNK = 8192  # rows
 _QUERIES = 256  # in a block; a matrix product of fewer spends its time on packing the rows
-_BLOCK_VALUES = 2**29  # compared in one step that is no matrix product, which Ctrl-C must wait for
+_STEP_SECONDS = 0.2  # to score a chunk for a block, which Ctrl-C may have to wait for
 _GROUP = 16  # scores that are first judged by their least, so that each is read only once
 _WIDEST_FLOAT32 = 4096  # columns; the bound on the rounding of more would rule too little out
 _TIE = 1e-9  # no score tells apart distances that are this close, relatively
@@ -25,9 +28,19 @@ _MEASURING_COST = 100  # of a pair in NumPy, in scores from a matrix product
 Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]  # queries, distances and rows
 
 
-def takes_product(metric: Metric) -> bool:
-    """Whether the Euclidean norm bounds the distance closely, so that a matrix product can."""
-    return isinstance(metric.norm, Euclidean) and metric.params.get("p", 2) == 2
+def pair_seconds(metric: Metric, n_columns: int) -> float:
+    """About how long it takes to score one pair."""
+    per_column = {MatrixProduct: 2e-11, GridCodes: 1e-10, MetricBounds: 5e-10 * metric.column_cost}
+    return 6e-10 + n_columns * per_column[_quickest_scorer(metric)]
+
+
+def _quickest_scorer(metric: Metric) -> type:
+    """A norm that only bounds another Minkowski norm is too loose to score by."""
+    norm = metric.norm
+    if norm is None or metric.params.get("p", norm.p) != norm.p:
+        return MetricBounds
+    scorers = {Euclidean: MatrixProduct, Manhattan: GridCodes, Chebyshev: GridCodes}
+    return scorers.get(type(norm), MetricBounds)
 
 
 class _TooCoarse(Exception):
@@ -40,18 +53,23 @@ class BoundedScan(Engine):
     def __init__(self, rows: np.ndarray, metric: Metric, threads: int) -> None:
         self._rows, self._metric = rows, metric
         makers: list[Callable[[], Scorer]] = [partial(MetricBounds, rows, metric)]
-        self._by_product = takes_product(metric)
-        if self._by_product:
+        if _quickest_scorer(metric) is MatrixProduct:
             dtypes = [np.float32, np.float64][rows.shape[1] > _WIDEST_FLOAT32 :]
             makers[:0] = [partial(MatrixProduct, rows, metric, dtype, threads) for dtype in dtypes]
+        elif _quickest_scorer(metric) is GridCodes:
+            makers[:0] = [partial(GridCodes, rows, metric, threads)]
         self._scorers = [cache(make) for make in makers]
 
+    def prepared(self) -> Self:
+        """Make the first scores ready, which would otherwise wait for a search that needs them."""
+        self._scorers[0]()
+        return self
+
     def search(self, query: Query) -> Output:
-        size = _QUERIES * max(1, _CHUNK // (4 * len(self._rows)))
-        if not self._by_product:
-            size = min(size, _BLOCK_VALUES // self._rows[:_CHUNK].size)
-        self._scorers[0]()  # before several threads ask for it
-        return in_blocks(self._search_block, query, size)
+        size = _QUERIES * min(8, max(1, _CHUNK // (4 * len(self._rows))))
+        n, d = self._rows[:_CHUNK].shape
+        size = min(size, int(_STEP_SECONDS / (n * pair_seconds(self._metric, d))))
+        return in_blocks(self.prepared()._search_block, query, size)
 
     def _search_block(self, query: Query) -> Output:
         while True:
@@ -64,7 +82,7 @@ class BoundedScan(Engine):
     def _scan(self, scorer: Scorer, query: Query, may_give_up: bool) -> Output:
         score, limits, k = scorer.for_queries(query.rows), query.limits(), query.k
         selector, numbers = query.selector, np.arange(query.size)[:, None]
-        found: list[Pairs] = []
+        found: list[Pairs] = [(numbers[:0, 0], limits[:0], numbers[:0, 0])]
         counts = np.zeros(query.size, np.int64)
 
         def take(ceilings: np.ndarray) -> None:
@@ -89,6 +107,8 @@ class BoundedScan(Engine):
                 _keep_listed(found, counts, query.width)
 
         for chunk in pieces(len(self._rows), _CHUNK):
+            if stopping():
+                break
             scores = score(chunk)
             if selector.reads_rows():
                 members = selector.is_member(numbers, np.arange(chunk.start, chunk.stop))
@@ -109,12 +129,13 @@ class BoundedScan(Engine):
     ) -> None:
         """Measure a sample of many pairs. Finer scores help unless they tie, or are all wanted."""
         if len(owners) > max(n_scores // _MEASURING_COST, 4 * query.size * (query.width + 4)):
+            order = owners.astype(np.uint16).argsort(kind="stable")
             some = np.arange(0, len(owners) - 1, 1 + len(owners) // 64)
             these, next_ones = (
                 measure_pairs(self._metric, self._rows, query, owners[at], rows[at])
-                for at in (some, some + 1)
+                for at in (order[some], order[some + 1])
             )
-            is_needless = these > limits[owners[some]] * (1 + _TIE)
+            is_needless = these > limits[owners[order[some]]] * (1 + _TIE)
             if query.k:
                 is_needless = ~np.isclose(these, next_ones, _TIE, 0)
             if is_needless.mean() > 0.5:
@@ -136,13 +157,20 @@ def _within(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The queries and columns of the scores that are at most each query's ceiling."""
     n_rows, step = scores.shape[1], least.shape[1]
-    owners, groups = np.divmod(np.flatnonzero(least <= ceilings[:, None]), step)
+    owners, groups = _true_places(least <= ceilings[:, None])
     if len(owners) > least.size // 8:
-        return np.divmod(np.flatnonzero(scores <= ceilings[:, None]), n_rows)
+        return _true_places(scores <= ceilings[:, None])
     places = groups[:, None] + np.arange(0, n_rows, step)
-    values = scores.take(places + (owners * n_rows)[:, None], mode="clip")
+    values = scores[owners[:, None], np.minimum(places, n_rows - 1)]
     passed = np.flatnonzero((values <= ceilings[owners, None]) & (places < n_rows))
     return owners[passed // places.shape[1]], places.take(passed)
+
+
+def _true_places(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `numpy.nonzero`, in any order, but several times faster."""
+    if mask.flags.c_contiguous:
+        return np.divmod(np.flatnonzero(mask), mask.shape[1])
+    return np.divmod(np.flatnonzero(mask.T), len(mask))[::-1]
 
 
 def _joined(found: list[Pairs]) -> Pairs:

@@ -53,7 +53,7 @@ class Workspace(NamedTuple):
     offsets: np.ndarray  # (lanes,)
     units: np.ndarray  # (lanes,)
     ceilings: np.ndarray  # (lanes,): the highest scores within the queries' limits
-    differences: np.ndarray  # (padded axes,): a point less a cell's origin, then zeros
+    differences: np.ndarray  # (padded axes,): a point less a cell's origin
     scores: np.ndarray  # (QUERIES, STRIP + RUN)
     hits: np.ndarray  # (QUERIES, STRIP // 8): a bit for each score within its ceiling
     hit_runs: np.ndarray  # the same, RUN bits to an item
