@@ -16,7 +16,11 @@ Examples
 
 import lazy_loader
 
+from vicinal._persistence import migrations as _migrations
+
 __version__ = "0.2.0"
 
 # __init__.pyi lists the public names, once, for this loader and for type checkers.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+_migrations.install()

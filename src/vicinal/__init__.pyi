@@ -19,8 +19,8 @@ from ._estimators.tuning import KNeighborsClassifierCV as KNeighborsClassifierCV
 from ._estimators.tuning import KNeighborsRegressorCV as KNeighborsRegressorCV
 from ._metrics import VALID_METRICS as VALID_METRICS
 from ._metrics import VALID_METRICS_SPARSE as VALID_METRICS_SPARSE
-from ._tables.model_file import load as load
-from ._tables.model_file import save as save
+from ._persistence.model_file import load as load
+from ._persistence.model_file import save as save
 from ._tables.models import TableClassifier as TableClassifier
 from ._tables.models import TableRegressor as TableRegressor
 from ._tables.reading import read_table as read_table

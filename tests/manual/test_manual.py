@@ -65,7 +65,12 @@ def test_the_examples_in_docstrings_print_what_they_show(source):
     name = ".".join(source.relative_to(PACKAGE.parent).with_suffix("").parts)
     module = importlib.import_module(name.removesuffix(".__init__"))
     # No globals: an example has to import what it uses, as its reader would.
-    for test in doctest.DocTestFinder().find(module, globs={}):
+    tests = doctest.DocTestFinder().find(module, globs={})
+    # A public class goes by its package's name, so doctest does not look for it in this module.
+    for kind in re.findall(r"^@public.*\nclass (\w+)", source.read_text("utf-8"), re.MULTILINE):
+        tests += doctest.DocTestFinder().find(getattr(module, kind), module=False, globs={})
+    assert any(test.examples for test in tests)
+    for test in tests:
         run_doctest(test)
 
 

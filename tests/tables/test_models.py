@@ -1,6 +1,7 @@
 """TableClassifier and TableRegressor, as users meet them."""
 
 import pickle
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -292,7 +293,7 @@ def test_the_model_owns_its_data():
 
 
 def test_a_model_survives_pickling_and_its_plain_state(penguins, model):
-    for copy in (pickle.loads(pickle.dumps(model)), type(model)._from_state(model._to_state())):
+    for copy in (pickle.loads(pickle.dumps(model)), deepcopy(model)):
         pd.testing.assert_frame_equal(copy.assess(penguins), model.assess(penguins))
         pd.testing.assert_frame_equal(copy.explain(penguins[:3]), model.explain(penguins[:3]))
         assert str(copy.summary()) == str(model.summary())

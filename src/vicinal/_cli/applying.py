@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from vicinal._cli import terminal
-from vicinal._tables.model_file import load
+from vicinal._persistence.model_file import load
 from vicinal._tables.models import TableClassifier, TableRegressor
 from vicinal._tables.reading import Block, TableFile
 from vicinal._tables.reading.header import numbered_name

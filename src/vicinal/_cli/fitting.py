@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from vicinal._cli import files, terminal
+from vicinal._persistence.model_file import load, write_model
 from vicinal._tables.base import TableModel
-from vicinal._tables.model_file import load, write_model
 from vicinal._tables.models import TableClassifier, TableRegressor
 from vicinal._tables.names import printable
 from vicinal._tables.reading import Block, TableFile

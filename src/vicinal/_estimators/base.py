@@ -26,11 +26,12 @@ from vicinal._estimators.validation import (
 from vicinal._estimators.voting import WEIGHTS, Weights
 from vicinal._metrics import resolve_metric
 from vicinal._search import Corpus, thread_count
+from vicinal._state import State, Stateful
 
 _SEARCH_PARAMS = ("metric", "p", "metric_params", "algorithm", "leaf_size")
 
 
-class NeighborsBase(MultiOutputMixin, BaseEstimator):
+class NeighborsBase(Stateful, MultiOutputMixin, BaseEstimator):
     """An estimator that keeps its training rows in a `Snapshot`."""
 
     algorithm: str
@@ -44,6 +45,10 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
     _snapshot: Snapshot
     _fitted_with: dict[str, Any]  # the search parameters, as they were when the rows were indexed
 
+    _fitted_attributes: ClassVar[tuple[str, ...]] = (
+        *("_snapshot", "_fitted_with", "n_features_in_", "feature_names_in_", "n_samples_fit_"),
+        *("effective_metric_", "effective_metric_params_", "outputs_2d_"),
+    )
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "algorithm": [StrOptions({"auto", "ball_tree", "kd_tree", "brute"})],
         "leaf_size": [Interval(Integral, 1, None, closed="left")],
@@ -117,6 +122,28 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
                 for name, value in self.metric_params.items()
             }
         self.__dict__.update(self._attributes(snapshot), _fitted_with=params, _snapshot=snapshot)
+
+    def _fitted_state(self) -> State | None:
+        if not self.__sklearn_is_fitted__():
+            return None
+        names = getattr(self, "feature_names_in_", None)
+        return self._snapshot.to_state() | {
+            "feature_names": names,
+            "fitted_with": self._fitted_with,
+        }
+
+    def _restore(self, fitted: State) -> None:
+        snapshot, names = Snapshot.from_state(fitted), fitted["feature_names"]
+        if bool(snapshot.outputs) != isinstance(self, Predictor):
+            raise ValueError("its targets do not suit its class")
+        self.n_features_in_ = snapshot.corpus.n_columns
+        if names is not None:
+            self.feature_names_in_ = names
+        vars(self).update(self._restored_attributes(snapshot, fitted))
+        self._snapshot, self._fitted_with = snapshot, fitted["fitted_with"]
+
+    def _restored_attributes(self, snapshot: Snapshot, fitted: State) -> dict[str, Any]:
+        return self._attributes(snapshot)
 
     def _fitted(self) -> Snapshot:
         """Return the snapshot. Call it once in each public method, and pass the result down."""

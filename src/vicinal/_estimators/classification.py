@@ -27,6 +27,7 @@ from vicinal._estimators.targets import Labels, join_labels
 from vicinal._estimators.validation import check_targets
 from vicinal._estimators.voting import TIE_TOLERANCE, Ballot, Weights
 from vicinal._search import Corpus
+from vicinal._state import public
 
 _NO_VOTERS = -1
 
@@ -114,6 +115,7 @@ class Classifier(ClassifierMixin, ExplainMixin, Predictor):
         return super()._attributes(snapshot) | {"outputs_2d_": snapshot.outputs_2d}
 
 
+@public("vicinal")
 class KNeighborsClassifier(KNeighborsMixin, Classifier, PredictSetMixin):
     """Classify each query by a vote of its k nearest training rows.
 
@@ -205,6 +207,7 @@ class KNeighborsClassifier(KNeighborsMixin, Classifier, PredictSetMixin):
         return snapshot.outputs[0].classes[winners.astype(np.intp)], shares
 
 
+@public("vicinal")
 class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
     """Classify each query by a vote of the training rows within a radius.
 

@@ -19,6 +19,7 @@ from vicinal._estimators.neighbors import (
 from vicinal._estimators.validation import check_k
 from vicinal._search import Corpus, Nearest, Within, thread_count
 from vicinal._search.results import without_self
+from vicinal._state import public
 
 
 def kneighbors_graph(
@@ -160,6 +161,7 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Unsup
         return self.n_samples_fit_
 
 
+@public("vicinal")
 class KNeighborsTransformer(KNeighborsMixin, _GraphTransformer):
     """Turn rows into the graph of their nearest training rows.
 
@@ -224,6 +226,7 @@ class KNeighborsTransformer(KNeighborsMixin, _GraphTransformer):
         return self.kneighbors_graph(X, self._k() + (self.mode == "distance"), self.mode)
 
 
+@public("vicinal")
 class RadiusNeighborsTransformer(RadiusNeighborsMixin, _GraphTransformer):
     """Turn rows into the graph of the training rows within a radius of them.
 

@@ -15,6 +15,7 @@ from vicinal._estimators.conformal import UnusualnessMixin
 from vicinal._estimators.snapshot import Snapshot
 from vicinal._estimators.validation import check_k
 from vicinal._search import Corpus, Nearest, Within, thread_count
+from vicinal._state import public
 
 K_CONSTRAINT = {"n_neighbors": [Interval(Integral, 1, None, closed="left"), None]}
 RADIUS_CONSTRAINT = {"radius": [Interval(Real, 0, None, closed="both"), None]}
@@ -169,6 +170,7 @@ class RadiusNeighborsMixin(NeighborsBase):
         return electorate.whole(ballots) if callable(self._weights()) else ballots
 
 
+@public("vicinal")
 class NearestNeighbors(
     KNeighborsMixin, RadiusNeighborsMixin, UnusualnessMixin, Unsupervised, Updatable
 ):

@@ -16,6 +16,7 @@ from vicinal._estimators.snapshot import Snapshot
 from vicinal._estimators.voting import check_not_negative
 from vicinal._search import Corpus, Nearest, thread_count
 from vicinal._search.results import owners
+from vicinal._state import State, public
 
 # Both are scikit-learn's, so that scores and labels agree with its own.
 _AUTO_OFFSET = -1.5
@@ -95,6 +96,7 @@ _FOR_NEW_ROWS = (
 )
 
 
+@public("vicinal")
 class LocalOutlierFactor(OutlierMixin, KNeighborsMixin, Unsupervised):
     """Find the rows that lie in sparser surroundings than their neighbours do.
 
@@ -135,6 +137,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin, Unsupervised):
     offset_: float
     _densities: _Densities
 
+    _fitted_attributes = ("negative_outlier_factor_", "n_neighbors_", "offset_", "_densities")
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **NeighborsBase._parameter_constraints,
         **K_CONSTRAINT,
@@ -228,6 +231,26 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin, Unsupervised):
             return self.negative_outlier_factor_.copy()
         found = self._nearest(corpus, self._queries(X), self.n_neighbors_)
         return self._densities.scores(found, _density(found, self._densities.radii))
+
+    def _fitted_state(self) -> State | None:
+        if (fitted := super()._fitted_state()) is None:
+            return None
+        scores = {"scores": self.negative_outlier_factor_, **self._densities._asdict()}
+        return fitted | {
+            "outliers": {"n_neighbors": self.n_neighbors_, "offset": self.offset_} | scores
+        }
+
+    def _restored_attributes(self, snapshot: Snapshot, fitted: State) -> dict[str, Any]:
+        stored = fitted["outliers"]
+        scores, radii, densities = arrays = [stored[k] for k in ("scores", "radii", "densities")]
+        if any(x.shape != (len(snapshot.corpus),) or x.dtype != np.float64 for x in arrays):
+            raise ValueError("its rows and scores differ in number")
+        return super()._attributes(snapshot) | {
+            "n_neighbors_": self._k(stored["n_neighbors"]),
+            "negative_outlier_factor_": scores,
+            "offset_": float(stored["offset"]),
+            "_densities": _Densities(radii, densities),
+        }
 
     def _attributes(self, snapshot: Snapshot) -> dict[str, Any]:
         corpus, asked = snapshot.corpus, self._k()

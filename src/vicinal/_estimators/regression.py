@@ -23,6 +23,7 @@ from vicinal._estimators.targets import Values
 from vicinal._estimators.validation import check_targets
 from vicinal._estimators.voting import Weights
 from vicinal._search import Corpus
+from vicinal._state import public
 
 
 class Regressor(RegressorMixin, ExplainMixin, Predictor):
@@ -55,6 +56,7 @@ class Regressor(RegressorMixin, ExplainMixin, Predictor):
         return Snapshot(corpus, tuple(map(Values.of, columns_of(y))), y.ndim == 2)
 
 
+@public("vicinal")
 class KNeighborsRegressor(KNeighborsMixin, Regressor, PredictIntervalMixin):
     """Predict each query's target as the weighted mean over its k nearest training rows.
 
@@ -106,6 +108,7 @@ class KNeighborsRegressor(KNeighborsMixin, Regressor, PredictIntervalMixin):
         self.include_ties = include_ties
 
 
+@public("vicinal")
 class RadiusNeighborsRegressor(RadiusNeighborsMixin, Regressor):
     """Predict each query's target as the weighted mean over the training rows within a radius.
 

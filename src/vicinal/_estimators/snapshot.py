@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from vicinal._estimators.targets import Labels, join_labels
+from vicinal._estimators.targets import Column, Labels, Values, join_labels
 from vicinal._search import Corpus
 
 T = TypeVar("T")
@@ -48,6 +48,23 @@ class Snapshot:
 
     def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
         return type(self), (self.corpus, self.outputs, self.outputs_2d, self.groups)
+
+    def to_state(self) -> dict[str, Any]:
+        """Return the rows, targets and groups as plain data."""
+        return {
+            "index": self.corpus.to_state(),
+            "outputs": [_targets_state(output) for output in self.outputs],
+            "outputs_2d": self.outputs_2d,
+            "groups": None if self.groups is None else _targets_state(self.groups),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """Undo `to_state`, and refuse parts that do not fit together."""
+        corpus = Corpus.from_state(state["index"])
+        outputs = tuple(_targets_of(output, len(corpus)) for output in state["outputs"])
+        groups = state["groups"] and _targets_of(state["groups"], len(corpus))
+        return cls(corpus, outputs, bool(state["outputs_2d"]), groups)
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Return `compute()`, worked out once for each `key` and never pickled."""
@@ -94,3 +111,22 @@ class Snapshot:
 def columns_of(y: np.ndarray) -> np.ndarray:
     """Return `y` with one output in each row."""
     return y.reshape(len(y), -1).T
+
+
+def _targets_state(targets: Labels | Values) -> dict[str, np.ndarray]:
+    if isinstance(targets, Labels):
+        return {"classes": targets.classes, "codes": targets.codes}
+    return {"values": targets.values}
+
+
+def _targets_of(state: dict[str, np.ndarray], n_rows: int) -> Any:
+    targets = state["values" if "values" in state else "codes"]
+    if targets.shape != (n_rows,):
+        raise ValueError("its rows and targets differ in number")
+    if "values" in state:
+        return Values.of(targets)
+    classes = state["classes"]
+    if targets.dtype.kind != "i" or targets.min() < 0 or targets.max() >= len(classes):
+        raise ValueError("a row's class is not among its classes")
+    codes = targets.astype(np.intp, copy=False)
+    return Labels(classes, np.bincount(codes, minlength=len(classes)), Column(codes))

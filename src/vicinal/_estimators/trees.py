@@ -11,16 +11,18 @@ from vicinal._estimators.neighbors import ragged
 from vicinal._estimators.validation import check_k, check_rows
 from vicinal._metrics import VALID_METRICS, resolve_metric
 from vicinal._search import Corpus, thread_count
+from vicinal._state import State, Stateful, public
 
 _LISTED_PER_COUNT = 8  # rows that a query can list in the time that it takes to count them once
 
 
-class _Tree:
+class _Tree(Stateful):
     """A corpus that is searched with one kind of tree, behind scikit-learn's method names."""
 
     _algorithm: ClassVar[str]
     _corpus: Corpus
     n_jobs: int | None
+    _fitted_attributes = ("_corpus",)
 
     def __init__(
         self,
@@ -42,6 +44,12 @@ class _Tree:
         self.n_jobs = n_jobs
         if callable(metric):  # a faulty function should fail here, not at some later query
             resolved.pairwise(self.data[:1], self.data[:1])
+
+    def _fitted_state(self) -> State:
+        return {"index": self._corpus.to_state()}
+
+    def _restore(self, fitted: State) -> None:
+        self._corpus = Corpus.from_state(fitted["index"])
 
     @property
     def data(self) -> Any:
@@ -154,6 +162,7 @@ class _Tree:
         return np.array(counts, dtype=np.int64)
 
 
+@public("vicinal")
 class KDTree(_Tree):
     """Exact searches in a tree of boxes, which suits rows of few columns.
 
@@ -193,6 +202,7 @@ class KDTree(_Tree):
     valid_metrics = VALID_METRICS[_algorithm]
 
 
+@public("vicinal")
 class BallTree(_Tree):
     """Exact searches in a tree of balls, which suits clusters in many columns.
 

@@ -22,9 +22,11 @@ from vicinal._estimators.regression import KNeighborsRegressor
 from vicinal._estimators.snapshot import Snapshot
 from vicinal._estimators.validation import check_k, check_targets
 from vicinal._estimators.voting import Weights
+from vicinal._state import State, public
 
 _DEFAULT_LARGEST_K = 50
 _TUNED = ("n_neighbors", "p", "weights")  # in the order in which GridSearchCV varies them
+_RESULTS = ("best_params_", "best_score_", "best_index_", "cv_results_")
 _TUNER_CONSTRAINTS = {
     **dict.fromkeys(_TUNED, "no_validation"),  # the plain estimator checks each of their values
     "cv": ["cv_object"],
@@ -44,6 +46,7 @@ class _Tuner(Predictor):
     n_neighbors: Any
     best_params_: dict[str, Any]
     _plain: ClassVar[Any]
+    _fitted_attributes = _RESULTS
 
     def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Score every combination of the parameters, then fit all the rows with the best.
@@ -118,6 +121,16 @@ class _Tuner(Predictor):
             "The metric or another search parameter has changed since the best parameters were "
             "chosen. Call fit to choose again, or set it back."
         )
+
+    def _fitted_state(self) -> State | None:
+        if (fitted := super()._fitted_state()) is None:
+            return None
+        return fitted | {"tuning": {name[:-1]: getattr(self, name) for name in _RESULTS}}
+
+    def _restore(self, fitted: State) -> None:
+        vars(self).update({name: fitted["tuning"][name[:-1]] for name in _RESULTS})
+        self._plain(**{name: self.best_params_[name] for name in _TUNED})._validate_params()
+        super()._restore(fitted)
 
     def _k(self, n_neighbors: int | None = None) -> int:
         return check_k(self.best_params_["n_neighbors"] if n_neighbors is None else n_neighbors)
@@ -230,6 +243,7 @@ def _results(grid: list[dict[str, Any]], scores: np.ndarray, by_split: bool) -> 
     }
 
 
+@public("vicinal")
 class KNeighborsClassifierCV(_Tuner, KNeighborsClassifier):
     """A `KNeighborsClassifier` that chooses its k, weighting and p by cross-validation.
 
@@ -311,6 +325,7 @@ class KNeighborsClassifierCV(_Tuner, KNeighborsClassifier):
         self.include_ties = include_ties
 
 
+@public("vicinal")
 class KNeighborsRegressorCV(_Tuner, KNeighborsRegressor):
     """A `KNeighborsRegressor` that chooses its k, weighting and p by cross-validation.
 

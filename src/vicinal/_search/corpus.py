@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from vicinal._metrics import Metric
+from vicinal._metrics import Metric, metric_from_state
 from vicinal._search import radius, results, storage
 from vicinal._search.planner import Planner
 from vicinal._search.results import Nearest, Within
@@ -94,6 +94,21 @@ class Corpus:
         corpus = cls(segments, metric, algorithm, leaf_size)
         corpus.rows = rows
         return corpus
+
+    def to_state(self) -> dict[str, Any]:
+        """Return the rows and the settings as plain data. Engines are built again when needed."""
+        settings = {"algorithm": self.algorithm, "leaf_size": self.leaf_size}
+        return {"rows": self.rows, "metric": self.metric.to_state()} | settings
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """Undo `to_state`, with all the checks of `of`, since kernels trust what they are given."""
+        rows, algorithm, leaf_size = state["rows"], state["algorithm"], state["leaf_size"]
+        if algorithm not in ("auto", "ball_tree", "kd_tree", "brute") or not leaf_size >= 1:
+            raise ValueError("its search settings are invalid")
+        if rows.dtype.kind not in "biuf":
+            raise ValueError("its rows are not numbers")
+        return cls.of(rows, metric_from_state(state["metric"], rows), algorithm, int(leaf_size))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Corpus.of, (self.rows, self.metric, self.algorithm, self.leaf_size)

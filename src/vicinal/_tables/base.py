@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal._estimators.validation import check_targets
+from vicinal._state import State, Stateful
 from vicinal._tables.cells import Tidy, tidy
 from vicinal._tables.doubts import Doubts
 from vicinal._tables.encoder import Encoder, Readings
@@ -31,11 +33,12 @@ from vicinal._tables.tasks import Task
 Named = dict[str, np.ndarray]
 
 
-class TableModel(BaseEstimator, ABC):
+class TableModel(Stateful, BaseEstimator, ABC):
     """Reads a table, tunes a k-NN estimator on it, and answers in the table's own terms."""
 
     estimator_: Any
     _learned: Learned
+    _fitted_attributes = ("_learned", "estimator_")
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
         "ignore": [str, "array-like", None],
@@ -293,22 +296,18 @@ class TableModel(BaseEstimator, ABC):
     def truth(self, y: Any) -> Answers:
         """Return which rows of `y` hold a target, and those targets as the model writes them."""
 
-    def _to_state(self) -> dict[str, Any]:
-        parameters = self.get_params() | {"ignore": self._ignored() or None}
-        if isinstance(parameters.get("class_weight"), dict):  # Its keys need not be strings.
-            parameters["class_weight"] = [list(item) for item in parameters["class_weight"].items()]
-        return {"parameters": parameters, "learned": self._state.to_state()}
+    def _fitted_state(self) -> State | None:
+        if not hasattr(self, "_learned"):
+            return None
+        class_weight = getattr(self.estimator_, "class_weight", None)
+        return self._learned.to_state() | {"class_weight": class_weight}
 
-    @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
-        parameters = dict(state["parameters"])
-        if isinstance(parameters.get("class_weight"), list):
-            parameters["class_weight"] = dict(parameters["class_weight"])
-        model = cls(**parameters)
-        model._validate_params()
-        learned = Learned.from_state(state["learned"])
+    def _restore(self, fitted: State) -> None:
+        learned, as_fitted = Learned.from_state(fitted), copy.copy(self)
+        vars(as_fitted)["class_weight"] = fitted["class_weight"]
         weighted = [column for column, _ in learned.choice.encoder.factors]
-        return model._adopt(learned, {c.name: c.read(learned.table[c.name]) for c in weighted})
+        as_fitted._adopt(learned, {c.name: c.read(learned.table[c.name]) for c in weighted})
+        vars(self).update(_learned=learned, estimator_=as_fitted.estimator_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vicinal._tables.cells import Text, Tidy, tidy
+from vicinal._tables.cells import Text, Tidy
 from vicinal._tables.columns import Category, Column, Scale
 from vicinal._tables.encoder import Encoder
 from vicinal._tables.tasks import Choice, Score
@@ -28,13 +28,6 @@ class Learned:
     n_dropped: int
     choice: Choice
     score: Score
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        table = state["table"]
-        if isinstance(table, pd.DataFrame):  # As 0.1.0 pickled it, with `rows` as its index.
-            columns = {name: tidy(cells) for name, cells in table.items()}
-            state = state | {"rows": table.index.to_numpy(), "table": columns}
-        vars(self).update(state)
 
     def to_state(self) -> dict[str, Any]:
         """Return nested dicts and lists of strings, numbers and arrays that hold no objects."""

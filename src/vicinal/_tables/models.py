@@ -12,6 +12,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils._param_validation import StrOptions
 
 from vicinal._estimators.targets import Labels
+from vicinal._state import public
 from vicinal._tables.base import Named, TableModel
 from vicinal._tables.inputs import Answers, as_series, read_labels, read_values
 from vicinal._tables.names import key
@@ -19,6 +20,7 @@ from vicinal._tables.parsing import Floats
 from vicinal._tables.tasks import Classification, Regression
 
 
+@public("vicinal")
 class TableClassifier(ClassifierMixin, TableModel):
     """Predict a label from a raw table, by its nearest rows.
 
@@ -146,6 +148,7 @@ class TableClassifier(ClassifierMixin, TableModel):
         return Classification(self.n_neighbors, self.n_jobs, class_weight)
 
 
+@public("vicinal")
 class TableRegressor(RegressorMixin, TableModel):
     """Predict a number from a raw table, by its nearest rows.
 

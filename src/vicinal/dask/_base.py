@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import attrgetter
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import dask
 import dask.array as da
@@ -17,6 +17,7 @@ from vicinal._estimators.validation import check_k
 from vicinal._estimators.voting import Weights
 from vicinal._metrics import Metric, resolve_metric
 from vicinal._search import Corpus, thread_count
+from vicinal._state import State, Stateful
 from vicinal.dask import _shards, _targets
 from vicinal.dask._partitions import Partition, as_arrays, as_rows, header, join, split
 from vicinal.dask._tasks import persisted
@@ -25,7 +26,7 @@ from vicinal.dask._tasks import persisted
 _BLOCK_NEIGHBORS = 2**20
 
 
-class Sharded(BaseEstimator):
+class Sharded(Stateful, BaseEstimator):
     """An estimator whose training rows are held by Dask."""
 
     n_neighbors: int
@@ -35,6 +36,9 @@ class Sharded(BaseEstimator):
     p: float
     metric_params: dict[str, Any] | None
     n_jobs: int | None
+    _fitted_attributes: ClassVar[tuple[str, ...]] = (
+        *("_shards", "n_samples_fit_", "n_features_in_", "feature_names_in_"),
+    )
 
     def kneighbors(
         self, X: Any, n_neighbors: int | None = None, return_distance: bool = True
@@ -79,6 +83,22 @@ class Sharded(BaseEstimator):
         draft._shards = _shards.attach(settled, draft._encode(y_parts))
         self.__dict__ = draft.__dict__
         return self
+
+    def _fitted_state(self) -> State | None:
+        if not hasattr(self, "_shards"):
+            return None
+        return {
+            "shards": [shard.to_state() for shard in self._shards],
+            "n_features": self.n_features_in_,
+            "feature_names": getattr(self, "feature_names_in_", None),
+        }
+
+    def _restore(self, fitted: State) -> None:
+        self._shards = [_shards.Shard.from_state(shard) for shard in fitted["shards"]]
+        self.n_samples_fit_ = sum(shard.length for shard in self._shards)
+        self.n_features_in_ = fitted["n_features"]
+        if fitted["feature_names"] is not None:
+            self.feature_names_in_ = fitted["feature_names"]
 
     def _metric(self) -> Metric:
         if self.metric == "precomputed":

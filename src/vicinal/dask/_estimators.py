@@ -14,13 +14,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from vicinal._estimators import classification, neighbors, regression
 from vicinal._estimators.counting import Mean, Plurality, pluralities
-from vicinal._estimators.targets import Labels
+from vicinal._estimators.targets import Column, Labels
 from vicinal._estimators.voting import Ballot, Weights
+from vicinal._state import State, public
 from vicinal.dask import _targets
 from vicinal.dask._base import Sharded, ShardedPredictor, side_by_side
 from vicinal.dask._partitions import join
 
 
+@public("vicinal.dask")
 class NearestNeighbors(Sharded):
     """Exact searches for the nearest rows of a Dask array or DataFrame.
 
@@ -82,6 +84,7 @@ class NearestNeighbors(Sharded):
         return self._fit(X)
 
 
+@public("vicinal.dask")
 class KNeighborsClassifier(ClassifierMixin, ShardedPredictor):
     """Classify each query by a vote of its k nearest rows in a Dask array or DataFrame.
 
@@ -172,13 +175,28 @@ class KNeighborsClassifier(ClassifierMixin, ShardedPredictor):
         outputs = self._poll(X, counts)
         return outputs if len(outputs) > 1 else outputs[0]
 
+    _fitted_attributes = ("_outputs", "classes_")
+
+    def _fitted_state(self) -> State | None:
+        if (fitted := super()._fitted_state()) is None:
+            return None
+        labels = [{"classes": each.classes, "counts": each.counts} for each in self._outputs]
+        return fitted | {"labels": labels}
+
+    def _restore(self, fitted: State) -> None:
+        super()._restore(fitted)
+        no_rows = Column(np.empty(0, np.intp))
+        self._outputs = [Labels(x["classes"], x["counts"], no_rows) for x in fitted["labels"]]
+        classes = [labels.classes for labels in self._outputs]
+        self.classes_ = classes if len(classes) > 1 else classes[0]
+
     def _counts(self) -> list[Plurality]:
         check_is_fitted(self)
         return pluralities(self._outputs, self.class_weight, self.tie_break)
 
     def _encode(self, y_parts: list[Delayed]) -> da.Array:
         partitions, _ = _targets.measured(y_parts, self.n_samples_fit_)
-        self._outputs: list[Labels] = _targets.census(partitions)
+        self._outputs = _targets.census(partitions)
         self._counts()  # refuses a bad class_weight
         classes = [labels.classes for labels in self._outputs]
         self.classes_ = classes if len(classes) > 1 else classes[0]
@@ -186,6 +204,7 @@ class KNeighborsClassifier(ClassifierMixin, ShardedPredictor):
         return join(partial(_targets.as_codes, classes), partitions, blank)
 
 
+@public("vicinal.dask")
 class KNeighborsRegressor(RegressorMixin, ShardedPredictor):
     """Predict the weighted mean target of each query's k nearest rows in a Dask collection.
 
@@ -246,6 +265,16 @@ class KNeighborsRegressor(RegressorMixin, ShardedPredictor):
         check_is_fitted(self)
         outputs = self._poll(X, [(_means, np.empty(0))] * math.prod(self._target_shape))
         return side_by_side(outputs) if self._target_shape else outputs[0]
+
+    _fitted_attributes = ("_target_shape",)
+
+    def _fitted_state(self) -> State | None:
+        fitted = super()._fitted_state()
+        return fitted and fitted | {"target_shape": self._target_shape}
+
+    def _restore(self, fitted: State) -> None:
+        super()._restore(fitted)
+        self._target_shape = fitted["target_shape"]
 
     def _encode(self, y_parts: list[Delayed]) -> da.Array:
         partitions, self._target_shape = _targets.measured(y_parts, self.n_samples_fit_)

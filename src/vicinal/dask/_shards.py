@@ -17,7 +17,7 @@ from vicinal._search.results import unfilled
 from vicinal._search.threads import pieces
 from vicinal.dask._partitions import Partition, as_rows, split
 from vicinal.dask._pinning import PINNED, pin_shards
-from vicinal.dask._tasks import computed, each, persisted, tasks
+from vicinal.dask._tasks import computed, constant, each, persisted, tasks
 
 Indexer = Callable[[Any], Corpus]
 
@@ -32,6 +32,22 @@ class Shard(NamedTuple):
     start: int
     length: int
     targets: Delayed
+
+    def to_state(self) -> dict[str, Any]:
+        """Return the shard as plain data. What lies on a cluster stays there, as a reference."""
+        index, targets = self.corpus, self.targets
+        if isinstance(held := index.dask[index.key], Corpus):
+            index, targets = held.to_state(), targets.compute(scheduler="sync")
+        return {"index": index, "start": self.start, "length": self.length, "targets": targets}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Shard":
+        """Undo `to_state`."""
+        index, targets = state["index"], state["targets"]
+        if not isinstance(index, Delayed):
+            index = constant(PINNED, Corpus.from_state(index))
+            targets = constant("targets", targets)
+        return cls(index, state["start"], state["length"], targets)
 
 
 class Candidates(NamedTuple):

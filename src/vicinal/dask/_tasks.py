@@ -45,3 +45,10 @@ def persisted(*groups: Sequence[Delayed]) -> list[list[Delayed]]:
         graph = HighLevelGraph.from_collections(name, {p.key: p.dask[p.key] for p in group})
         kept.append([Delayed(part.key, graph, layer=name) for part in group])
     return kept
+
+
+def constant(prefix: str, value: Any) -> Delayed:
+    """Return a value as `persisted` would on the local scheduler."""
+    name = f"{prefix}-{uuid4().hex}"
+    graph = HighLevelGraph.from_collections(name, {(name, 0): value})
+    return Delayed((name, 0), graph, layer=name)

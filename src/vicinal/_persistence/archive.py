@@ -10,6 +10,7 @@ import itertools
 import json
 import math
 import os
+import struct
 import zipfile
 from tokenize import TokenError
 from typing import IO, Any
@@ -18,10 +19,16 @@ import numpy as np
 from numpy.lib import format as npy
 from scipy import sparse
 
+from vicinal._persistence import scalars
+
 DOCUMENT = "model.json"
 MAX_DOCUMENT_BYTES = 16 << 20
 _ARRAY_KINDS = "biufSUmM"
 _FEW_TEXTS = 256  # longer lists of text are kept out of the document
+# Each array starts at a multiple of this in the file, so that it can be mapped into memory.
+_ALIGNMENT = 64
+_PADDING_FIELD = 0xD935  # the ZIP "extra field" that aligners use, and that readers skip
+_HEADER_BYTES = 30 + 4 + 20  # of a member, of that field, and of ZIP64's sizes
 
 
 class Writer:
@@ -53,18 +60,25 @@ class Writer:
         if sparse.issparse(value):
             rows = value.tocsr()
             return {"$csr": self._list([rows.data, rows.indices, rows.indptr, rows.shape[1]])}
+        if described := scalars.describe(value):
+            return {described[0]: self._list(described[1])}
+        if hasattr(type(value), "__array__"):
+            return self._array(np.asarray(value))
         what = getattr(value, "__name__", type(value).__name__)
         raise ValueError(f"a model file holds only data, so {what!r} cannot be saved in one")
 
     def write(self, document: dict[str, Any], stream: IO[bytes]) -> None:
         """Write an encoded document with its arrays. Equal data gives equal bytes."""
-        text = json.dumps(document, indent=1).encode()
+        text = json.dumps(document, separators=(",", ":")).encode()
         if len(text) > MAX_DOCUMENT_BYTES:
             raise ValueError(f"the model's settings take over {MAX_DOCUMENT_BYTES >> 20} MiB")
         with zipfile.ZipFile(stream, "w") as archive:
             archive.writestr(zipfile.ZipInfo(DOCUMENT), text)
             for name, array in self._arrays.items():
-                with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
+                info = zipfile.ZipInfo(name)
+                padding = -(archive.start_dir + _HEADER_BYTES + len(name)) % _ALIGNMENT
+                info.extra = struct.pack("<HH", _PADDING_FIELD, padding) + bytes(padding)
+                with archive.open(info, "w", force_zip64=True) as member:
                     npy.write_array(member, array, version=(1, 0), allow_pickle=False)
 
     def _list(self, items: list[Any]) -> Any:
@@ -79,7 +93,7 @@ class Writer:
         if array.dtype.kind not in _ARRAY_KINDS:
             return {"$objects": self._list([array.ravel().tolist(), list(array.shape)])}
         name = f"{len(self._arrays)}.npy"
-        self._arrays[name] = array
+        self._arrays[name] = array.view(array.dtype.str)  # without any metadata on the dtype
         return {"$array": name}
 
 
@@ -147,6 +161,8 @@ class Reader:
                 rows = sparse.csr_matrix((data, indices, offsets), (len(offsets) - 1, width))
                 rows.check_format()
                 return rows
+            case [(tag, list(arguments))] if tag in scalars.KINDS:
+                return scalars.build(tag, arguments)
         raise ValueError(f"it holds an unknown kind of value, {next(iter(decoded))[:40]!r}")
 
     def _array(self, member: zipfile.ZipInfo) -> np.ndarray:
@@ -155,7 +171,11 @@ class Reader:
             shape, _, dtype = npy.read_array_header_1_0(stream)
             if dtype.kind not in _ARRAY_KINDS or not dtype.itemsize:
                 raise ValueError(f"{member.filename} is not an array of numbers or text")
-            if math.prod(shape) * dtype.itemsize != member.file_size - stream.tell():
+            # An empty array holds no data, but one of a billion empty rows is still long to list.
+            size = math.prod(shape) * dtype.itemsize
+            if size != member.file_size - stream.tell() or (
+                not size and len(shape) > 1 and shape[0]
+            ):
                 raise ValueError(f"{member.filename} declares another size than it has")
         with self._archive.open(member) as stream:
             return npy.read_array(stream, allow_pickle=False)

@@ -13,9 +13,10 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 
 import vicinal
-from vicinal._tables import archive, model_file
+from vicinal._persistence import archive
+from vicinal._state import KEY, VERSION
 
-STORED = Path(__file__).with_name("stored_models")
+STORED = Path(__file__).with_name("samples")
 random = np.random.default_rng(0)
 X, QUERIES = random.normal(size=(60, 3)), random.normal(size=(7, 3))
 Y = np.digitize(X[:, 0], [-0.5, 0.5])
@@ -53,18 +54,17 @@ def rewrite(path, edit=None, members=None, compression=zipfile.ZIP_STORED):
             new.writestr(name, data)
 
 
+def is_model(name):
+    return name.endswith("Tree") or hasattr(getattr(vicinal, name), "fit")
+
+
 def npy(array):
     stream = io.BytesIO()
     np.save(stream, array)
     return stream.getvalue()
 
 
-def test_every_public_class_can_be_saved():
-    public = {name for name in dir(vicinal) if isinstance(getattr(vicinal, name), type)}
-    assert public == set(model_file._MODULES)
-
-
-@pytest.mark.parametrize("name", sorted(model_file._MODULES))
+@pytest.mark.parametrize("name", [name for name in vicinal.__all__ if is_model(name)])
 def test_every_model_answers_alike_after_loading(name, path):
     cls = getattr(vicinal, name)
     if name.endswith("Tree"):
@@ -130,7 +130,7 @@ def test_equal_models_give_equal_bytes(path):
     assert path.read_bytes() == first
 
 
-@pytest.mark.parametrize("version", range(1, model_file.VERSION + 1))
+@pytest.mark.parametrize("version", range(1, VERSION))
 def test_stored_files_of_every_version_still_load(version):
     """The files are never written again. A new version of the format adds its own."""
     plain = vicinal.load(STORED / f"v{version}-plain.vicinal")
@@ -170,8 +170,8 @@ def saved(path):
     [
         ({"edit": lambda d: d.update(version=99)}, "format 99.*upgrade"),
         ({"edit": lambda d: d.update({"class": "Popen"})}, "not a kind of model"),
-        ({"edit": lambda d: d["state"].pop("corpus")}, "'corpus' is missing"),
-        ({"edit": lambda d: d["state"].update(outputs=[])}, "targets"),
+        ({"edit": lambda d: d["state"]["fitted"].pop("index")}, "'index' is missing"),
+        ({"edit": lambda d: d["state"]["fitted"].update(outputs=[])}, "targets"),
         ({"edit": lambda d: d["state"]["parameters"].update(n_neighbors=-1)}, "n_neighbors"),
         ({"edit": lambda d: d["state"].update(extra={"$array": "0.npy"})}, "missing"),
         ({"members": {"0.npy": npy(np.array([print]))}}, "not an array of numbers"),
@@ -199,10 +199,10 @@ def test_a_bad_file_is_refused_with_the_cause(saved, damage, cause):
     ],
 )
 def test_a_table_that_does_not_add_up_is_refused(edit, cause):
-    state = vicinal.load(STORED / "v1-table.vicinal")._to_state()
-    edit(state["learned"])
+    state = vicinal.load(STORED / "v1-table.vicinal").__getstate__()
+    edit(state[KEY]["fitted"])
     with pytest.raises(ValueError, match=cause):
-        vicinal.TableClassifier._from_state(state)
+        vicinal.TableClassifier().__setstate__(state)
 
 
 def test_a_pickle_is_not_opened(path):
