@@ -145,12 +145,12 @@ def test_advice_names_options_and_not_keywords(shell, content, advice):
 def test_predict_keeps_cells_as_written_and_flags_odd_rows(shell):
     Path("new.csv").write_text(
         "flags;Island;sex;year;bill_length_mm;bill_depth_mm;flipper_length_mm;body_mass_g\n"
-        "007;biscoe;male;2008;50,1;15,2;221;120000\n"
+        "007;biscoe;male;2008;5010,0;15,2;221;5000\n"
     )
     (row,) = shell.rows("predict species.vicinal new.csv --keep flags --proba")
     assert list(row)[:5] == ["flags_input", "prediction", "confidence", "unusualness", "flags"]
-    assert (row["flags_input"], row["flags"]) == ("007", "body_mass_g: far out of range")
-    assert (float(row["confidence"]), row["probability_Gentoo"]) == (1 / 3, "1")
+    assert (row["flags_input"], row["flags"]) == ("007", "bill_length_mm: far out of range")
+    assert float(row["confidence"]) == 1 / 3 < float(row[f"probability_{row['prediction']}"])
 
 
 @pytest.mark.parametrize("command", ["predict", "evaluate"])

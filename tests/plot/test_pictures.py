@@ -147,6 +147,39 @@ def test_the_curve_has_a_line_for_each_weighting_and_marks_the_best():
     assert best.get_xydata().tolist() == [[fitted.best_params_["n_neighbors"], fitted.best_score_]]
 
 
+@pytest.mark.parametrize("kind", [vicinal.TableClassifier, vicinal.TableRegressor])
+def test_the_curve_of_a_table_model_marks_the_k_that_it_chose(kind):
+    model = kind().fit(X, (X[:, 0] > 0) + 0)
+    *lines, best = plot.k_curve(model).lines
+    assert best.get_xdata().tolist() == [model.summary().n_neighbors]
+    assert best.get_ydata().tolist() == [max(line.get_ydata().max() for line in lines)]
+
+
+def test_under_haversine_the_pictures_are_maps_in_degrees():
+    degrees = X * [2, 5] + [60, 100]
+    places = np.radians(degrees)
+    model = KNeighborsClassifier(metric="haversine").fit(places, Y)
+    regions = plot.decision_regions(model, places, Y, resolution=20)
+    near = plot.neighbors(model, places, Y, np.radians([60, 101]))
+    for ax in (regions, near):
+        assert (ax.get_xlabel(), ax.get_ylabel()) == ("longitude (°)", "latitude (°)")
+        assert_allclose(drawn(ax, "left").get_offsets(), degrees[Y == "left", ::-1])
+        assert ax.get_aspect() == pytest.approx(2, rel=0.1)
+    south, north = regions.collections[0].get_array()[[0, -1], 10, :3]
+    assert_allclose(
+        [south, north], [drawn(regions, c).get_facecolor()[0, :3] for c in model.classes_]
+    )
+    (outline,) = drawn(near, "radius").get_segments()
+    assert np.ptp(outline[:, 0]) == pytest.approx(2 * np.ptp(outline[:, 1]), rel=0.02)
+
+
+def test_neighbours_across_the_180th_meridian_lie_beside_the_query():
+    places = np.radians([[0, 179], [1, -179], [0, 170]])
+    model = vicinal.NearestNeighbors(n_neighbors=2, metric="haversine").fit(places)
+    ax = plot.neighbors(model, places, list("abc"), np.radians([0, 179.5]))
+    assert_allclose(drawn(ax, "2 nearest").get_offsets(), [[179, 0], [181, 1]])
+
+
 def test_the_tree_search_shows_the_path_the_circles_and_the_skipped_side():
     ax = plot.tree_search(TREE, (2, 4.5))
     assert drawn(ax, "first descent").get_xydata().tolist() == [[7, 2], [5, 4], [4, 7]]

@@ -10,14 +10,15 @@ import pytest
 
 from vicinal._tables.cells import tidy
 from vicinal._tables.columns import CODE_WIDTH
-from vicinal._tables.doubts import Doubts
 from vicinal._tables.encoder import Encoder
+from vicinal._tables.flags import InputFlags
 from vicinal._tables.inference import LeftOut, infer
 from vicinal._tables.names import Names
 
 N = 60
 RANDOM = np.random.default_rng(0)
 NUMBERS = RANDOM.normal(50, 10, N).round(2)
+ROW_NAMES = ["", "Unnamed: 0", "rownames", "X", "...1", "V1", "column 1", "Row", "level_0"]
 DATES = pd.Series(pd.date_range("2020-01-01", periods=N, freq="D"))
 
 
@@ -29,7 +30,7 @@ def verdict(cells, name="c"):
 def encode(cells, new=None):
     encoder = Encoder.unweighted([verdict(cells).column])
     readings = encoder.read(pd.DataFrame({"c": cells if new is None else new}))
-    return encoder.points(readings), Doubts(encoder, readings).flags().tolist()
+    return encoder.points(readings), InputFlags(encoder, readings).texts().tolist()
 
 
 @pytest.mark.parametrize(
@@ -72,6 +73,9 @@ def test_a_column_is_read_as_what_it_holds(cells, kind):
     [
         ("c", [f"A{number}" for number in range(N)], "identifier"),
         ("c", RANDOM.permutation(N), "identifier"),
+        *((name, RANDOM.choice(10**6, N, replace=False), "identifier") for name in ROW_NAMES),
+        ("c", RANDOM.choice(3000, 400, replace=False), "identifier"),
+        ("c", RANDOM.choice(3000, 400, replace=False).astype(str), "identifier"),
         ("customerId", RANDOM.integers(10**9, size=N), "identifier"),
         ("order id", [np.nan, *RANDOM.integers(10**9, size=N)], "identifier"),
         ("c", [f"a remark about row {number} here" for number in range(9)], "free text"),
@@ -88,6 +92,15 @@ def test_a_column_that_cannot_help_is_left_out_with_the_reason(name, cells, reas
 @pytest.mark.parametrize("name", ["paid", "grid", "casino"])
 def test_a_name_that_only_ends_like_an_identifier_is_kept(name):
     assert verdict(RANDOM.integers(10**6, size=N), name).column.kind == "number"
+
+
+def test_the_order_of_a_repeating_identifier_is_not_used():
+    assert verdict(np.arange(300) // 10, "shop_id").column.kind == "category"
+
+
+@pytest.mark.parametrize("cells", [np.arange(N) * 5e-324, [0, 5e-324, 1e-310, 1, 2.5]])
+def test_subnormal_numbers_keep_their_order(cells):
+    assert (np.diff(encode(cells)[0][:, 0]) > 0).all()
 
 
 @pytest.mark.parametrize("n_strays", [1, 25])

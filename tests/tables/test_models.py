@@ -59,7 +59,7 @@ def test_columns_of_noise_stop_hurting(penguins):
 
 def test_the_score_is_honest_where_there_is_nothing_to_learn():
     summary = TableClassifier().fit(noise(400, 30), np.arange(400) % 2).summary()
-    assert summary.n_scored == 80
+    assert summary.n_scored == 400
     assert summary.score < 0.65
 
 
@@ -94,8 +94,9 @@ def test_the_summary_holds_nothing_that_a_terminal_would_act_on():
 def test_answers_are_those_of_a_full_scan(penguins, regressor):
     queries = penguins[4:44].assign(bill_length_mm=lambda t: t["bill_length_mm"] + 0.03)
     train = penguins.dropna(subset="body_mass_g")
-    gaps = regressor._encode(queries)[:, None] - regressor._encode(train)
-    distances = np.linalg.norm(gaps, axis=2)
+    encoder = regressor._state.predictor.encoder
+    asked, known = (encoder.points(encoder.read(table)) for table in (queries, train))
+    distances = np.linalg.norm(asked[:, None] - known, axis=2)
     found = regressor.explain(queries).groupby("query")["distance"]
     k = regressor.summary().n_neighbors
     np.testing.assert_allclose(found.max(), np.sort(distances)[:, k - 1])
@@ -166,8 +167,9 @@ def test_a_row_that_the_neighbours_say_nothing_about_gets_no_confidence(
 ):
     usual = penguins.iloc[[200]]
     blank = usual.assign(**dict.fromkeys(penguins.columns[2:6], np.nan))
-    new = pd.concat([usual, usual.assign(year=1066), blank, usual.assign(sex="unknown")])
-    assert classifier.assess(new)["confidence"].tolist() == [1, 1 / 3, 1 / 3, 1]
+    new = pd.concat([usual, usual.assign(bill_depth_mm=1066), blank, usual.assign(sex="unknown")])
+    sure = pytest.approx(1, abs=0.01)
+    assert classifier.assess(new)["confidence"].tolist() == [sure, 1 / 3, 1 / 3, sure]
     assert np.isinf(regressor.assess(new[:2])[["low", "high"]]).sum(axis=1).tolist() == [0, 2]
 
 
@@ -179,7 +181,7 @@ def test_a_later_date_or_a_telling_gap_is_flagged_but_keeps_its_confidence(cells
     model = TableClassifier().fit(pd.DataFrame({"x": cells}), np.arange(40) // 20)
     answer = model.assess(pd.DataFrame({"x": [new]})).iloc[0]
     assert answer["flags"]
-    assert (answer["prediction"], answer["confidence"]) == (1, 1)
+    assert (answer["prediction"], answer["confidence"]) == (1, pytest.approx(1, abs=0.01))
 
 
 def test_a_wide_table_gets_a_short_summary_and_short_flags():

@@ -59,9 +59,9 @@ def fit(
             model.fit(X, y)
         write_model(model, stream)
         if figure is not None:
-            from vicinal.plot._bars import draw_weights
+            from vicinal.plot._bars import draw_importance
 
-            draw_weights(figure, model.column_weights_, target)
+            draw_importance(figure, model.summary())
     _describe(model)
 
 

@@ -105,7 +105,28 @@ def _estimator(index: State, outputs: list[State], outputs_2d: bool, attributes:
 
 
 def _table(learned: State, parameters: State) -> State:
-    return learned | {"class_weight": parameters.get("class_weight")}
+    """Return a table model's state. With no calibration, it answers as 0.2.0 did."""
+    import numpy as np
+
+    from vicinal._estimators.targets import Labels
+    from vicinal._tables.inputs import class_factors
+
+    y, classes, factors = learned["y"], None, None
+    if learned["score"]["metric"].endswith("accuracy"):
+        labels = Labels.of(np.array(y["texts"], object)[y["codes"]] if isinstance(y, dict) else y)
+        y, classes = labels.codes, labels.classes
+        factors = class_factors(labels, parameters["class_weight"])
+    targets = {"name": learned["target"], "y": y, "classes": classes, "class_weights": factors}
+    settings = {name: learned[name] for name in ("n_neighbors", "weights", "tuning")}
+    same = ("names", "named", "notes", "table", "columns", "part_weights")
+    return {name: learned[name] for name in same} | {
+        "targets": targets | {name: learned[name] for name in ("rows", "n_dropped")},
+        "predictor": {"kind": "vote"} | settings,
+        "report": learned["score"],
+        "n_jobs": parameters["n_jobs"],
+        "calibration": None,
+        **{name: [] for name in ("missing", "shifts", "time_columns", "common_missing")},
+    }
 
 
 def _has_coefficients(params: State) -> bool:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import copy
-import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from numbers import Integral
+from collections.abc import Callable, Iterator
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,91 +16,108 @@ from sklearn.utils.validation import check_is_fitted
 
 from vicinal._estimators.validation import check_targets
 from vicinal._state import State, Stateful
-from vicinal._tables.cells import Tidy, tidy
-from vicinal._tables.doubts import Doubts
-from vicinal._tables.encoder import Encoder, Readings
-from vicinal._tables.inference import Used, infer
-from vicinal._tables.inputs import Answers, as_frame, as_series, is_frame
-from vicinal._tables.learned import Learned
+from vicinal._tables.assessment import Assessment, assessments
+from vicinal._tables.fitted import FittedState, Targets
+from vicinal._tables.fitting import Options, fit_table
+from vicinal._tables.inputs import KnownTargets, as_frame, as_series, is_frame, without_codes
+from vicinal._tables.missing import as_codes
 from vicinal._tables.names import Names, key, set_apart
-from vicinal._tables.parsing import Floats
-from vicinal._tables.repeats import ask_once, distinct
-from vicinal._tables.summary import Summary
-from vicinal._tables.tasks import Task
+from vicinal._tables.summary import Summary, summarize
+from vicinal._tables.vote import PlainVote
 
-Named = dict[str, np.ndarray]
+MAX_COLUMNS = 25_000
 
 
 class TableModel(Stateful, BaseEstimator, ABC):
-    """Reads a table, tunes a k-NN estimator on it, and answers in the table's own terms."""
+    """Reads a table, tunes a k-NN on it, and answers in the table's own terms."""
 
-    estimator_: Any
-    _learned: Learned
-    _fitted_attributes = ("_learned", "estimator_")
+    _fitted: FittedState
+    _fitted_attributes = ("_fitted", "feature_names_in_")
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
         "ignore": [str, "array-like", None],
+        "time": [str, None],
+        "group": [str, None],
+        "missing": [str, Real, "array-like", None],
         "n_jobs": [Integral, None],
     }
 
     def __init__(
-        self, n_neighbors: int | None = None, *, ignore: Any = None, n_jobs: int | None = None
+        self,
+        n_neighbors: int | None = None,
+        *,
+        ignore: Any = None,
+        time: str | None = None,
+        group: str | None = None,
+        missing: Any = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.ignore = ignore
+        self.time = time
+        self.group = group
+        self.missing = missing
         self.n_jobs = n_jobs
 
     @abstractmethod
-    def _task(self, y: np.ndarray) -> Task: ...
+    def _read_targets(self, name: str, y: pd.Series, missing: list[str]) -> Targets:
+        """Read the training targets, in which the codes `missing` have been blanked."""
 
     @abstractmethod
-    def _read_target(self, y: pd.Series) -> Answers: ...
+    def truth(self, y: Any) -> KnownTargets:
+        """Return which rows of `y` hold a target, and those targets as the model writes them."""
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Read the table, then choose the column weights, k and the votes.
+        """Read the table, choose the column weights, k and the votes, and score the result.
 
         Parameters
         ----------
         X : pandas or Polars DataFrame, or 2-D array
-            The training table, as it is.
+            The training table, as it is, of at most 25,000 columns.
         y : array-like of shape (n_rows,), or str
-            The targets, or the name of the column of `X` that holds them. Rows with a gap there
-            are dropped.
+            The targets, or the name of the column of `X` that holds them. Rows with a missing
+            target are dropped.
 
         Returns
         -------
         self
         """
         self._validate_params()
-        frame, target = self._split(as_frame(X), y)
-        known, answers = self._read_target(target)
-        if len(answers) < max(2, self.n_neighbors or 0):
+        frame = as_frame(X)
+        if frame.shape[1] > MAX_COLUMNS:
             raise ValueError(
-                f"At least {max(2, self.n_neighbors or 0)} rows with a target are needed, "
-                f"but n_samples={len(answers)}."
+                f"The table has {frame.shape[1]:,} columns, and a table model takes at most "
+                f"{MAX_COLUMNS:,}. If its records run across, transpose it; or keep fewer columns."
             )
-        task = self._task(answers)
+        # `read_table` leaves the codes that it was given in `attrs`.
+        missing = as_codes(frame.attrs.get("missing") if self.missing is None else self.missing)
+        frame, target = self._split(frame, y)
+        name = "y" if target.name is None else str(target.name)
+        targets = self._read_targets(name, without_codes(target, missing), missing)
 
-        notes = self._excluded(frame, target)
-        rows = frame if known.all() else frame[known]
-        table = {name: tidy(rows[name]) for name in frame.columns if name not in notes}
-        used = _infer_columns(table, frame, notes)
-        readings = {each.column.name: each.reading for each in used}
-        encoder = Encoder.unweighted([each.column for each in used])
-        choice, score = task.learn(encoder, readings, answers)
-        learned = Learned(
-            names=frame.columns.tolist(),
-            named=is_frame(X),
-            notes=notes,
-            rows=np.flatnonzero(known),
-            table=table,
-            target="y" if target.name is None else str(target.name),
-            y=answers.copy(),
-            n_dropped=len(known) - len(answers),
-            choice=choice,
-            score=score,
+        names = Names(frame.columns)
+        options = Options(
+            predictor=PlainVote,
+            n_neighbors=self.n_neighbors,
+            time=None if self.time is None else names.find(self.time),
+            group=None if self.group is None else names.find(self.group),
+            missing=missing,
+            balanced=self._is_balanced(),
+            n_jobs=self.n_jobs,
         )
-        return self._adopt(learned, readings)
+        excluded = self._excluded(frame, names, target)
+        self._adopt(fit_table(frame, is_frame(X), excluded, targets, options))
+        return self
+
+    def _is_balanced(self) -> bool:
+        """Tell whether the score should count each class the same."""
+        return False
+
+    def _check_enough(self, n_rows: int) -> None:
+        if n_rows < (least := max(2, self.n_neighbors or 0)):
+            raise ValueError(
+                f"At least {least} rows with a target are needed, but n_samples={n_rows}."
+            )
 
     def _split(self, frame: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, pd.Series]:
         if isinstance(y, str):
@@ -112,51 +127,57 @@ class TableModel(Stateful, BaseEstimator, ABC):
         check_targets(target if y is None else np.empty(len(target)), len(frame), self)
         return frame, target
 
-    def _excluded(self, frame: pd.DataFrame, target: pd.Series) -> dict[str, str]:
-        """Return the columns that must not be looked at, with the reason."""
-        names = Names(frame.columns)
-        notes = dict.fromkeys(map(names.find, self._ignored()), "ignored")
+    def _excluded(self, frame: pd.DataFrame, names: Names, target: pd.Series) -> dict[str, str]:
+        """Return the columns that the model must not keep, with the reason."""
+        ignored = [] if self.ignore is None else np.ravel(self.ignore).tolist()
+        notes = dict.fromkeys((names.find(str(name)) for name in ignored), "ignored")
         for name in map(names.find, frame.columns):  # Refuses names that clash.
             if key(name) == key(target.name) and as_series(frame[name]).equals(target):
                 notes[name] = "the target"
         return notes
 
-    def _ignored(self) -> list[str]:
-        return [] if self.ignore is None else [str(name) for name in np.ravel(self.ignore)]
+    def _adopt(self, fitted: FittedState) -> None:
+        """Replace what the model knew. Every method reads `_fitted` alone, and only once."""
+        self._fitted = fitted
+        # A plain attribute, since tools such as SHAP overwrite it.
+        vars(self).pop("feature_names_in_", None)
+        if fitted.origin.named:
+            self.feature_names_in_ = np.array(fitted.origin.names, dtype=object)
 
-    def _adopt(self, learned: Learned, readings: Readings) -> Self:
-        """Fit the inner estimator, and only then replace what the model knew, in one step."""
-        encoder, n_neighbors, weights, _ = learned.choice
-        estimator = self._task(learned.y).estimator(n_neighbors, weights)
-        estimator.fit(encoder.points(readings), learned.y)
-        self.__dict__.update(_learned=learned, estimator_=estimator)
-        return self
+    def _fitted_state(self) -> State | None:
+        return self._fitted.to_state() if self.__sklearn_is_fitted__() else None
+
+    def _restore(self, fitted: State) -> None:
+        self._adopt(FittedState.from_state(fitted))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fitted" in vars(self)
 
     @property
-    def _state(self) -> Learned:
-        check_is_fitted(self)
-        return self._learned
+    def _state(self) -> FittedState:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._fitted
 
     @property
-    def _encoder(self) -> Encoder:
-        return self._state.choice.encoder
+    def estimator_(self) -> Any:
+        """The plain estimator over the encoded rows."""
+        return self._state.predictor.estimator
 
     @property
     def n_features_in_(self) -> int:
         """The number of columns that `fit` was given, the target aside."""
-        return len(self._state.names)
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        """The names of those columns, where they had any."""
-        if not self._state.named:
-            raise AttributeError("The model was fitted on an array, which has no column names.")
-        return np.array(self._state.names, dtype=object)
+        return len(self._state.origin.names)
 
     @property
     def target_name_(self) -> str:
         """The target's name, or "y"."""
-        return self._state.target
+        return self._state.targets.name
+
+    @property
+    def missing_(self) -> list[str]:
+        """The codes that the model reads as missing values."""
+        return list(self._state.origin.missing)
 
     @property
     def columns_(self) -> list[str]:
@@ -165,37 +186,36 @@ class TableModel(Stateful, BaseEstimator, ABC):
 
     @property
     def column_weights_(self) -> dict[str, float]:
-        """The weight of each of those columns, where the heaviest has 1."""
-        return dict(self._encoder.column_weights)
+        """The weight of each of those columns in the distance, where the heaviest has 1."""
+        return dict(self._state.predictor.column_weights)
 
     @property
     def cv_results_(self) -> dict[str, Any]:
-        """The leave-one-out score of each k and kind of vote, under `GridSearchCV`'s keys."""
-        tuning = self._state.choice.tuning
+        """The held-out score of each k and kind of vote, under `GridSearchCV`'s keys."""
+        tuning = self._state.predictor.tuning
         tried = zip(tuning["param_n_neighbors"], tuning["param_weights"], strict=True)
         params = [{"n_neighbors": k, "weights": weights} for k, weights in tried]
         return {"params": params} | {name: np.array(values) for name, values in tuning.items()}
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the prediction for each row of `X`, whose columns are matched by name."""
-        return self._ask("predict", X)
+        return self._answer(X, lambda rows: rows.labels())
 
     def unusualness(self, X: Any) -> np.ndarray:
-        """Return the share of training rows that lie closer to their neighbours than each row.
+        """Return the share of held-out rows that lay closer to their neighbours than each row.
 
         It is 1 for a row with a value far out of range, whatever that column's weight.
         """
-        readings = self._read(X)
-        shares = ask_once(self.estimator_.unusualness, self._encoder.points(readings))
-        return np.maximum(shares, Doubts(self._encoder, readings).far_out())
+        return self._answer(X, lambda rows: rows.unusualness(), flagged=True)
 
     def flags(self, X: Any) -> np.ndarray:
         """Return what makes each row's answer doubtful, by column; "" where nothing does.
 
         A row is flagged for an unseen category, a cell that cannot be read, a value far out of
-        the training range, or gaps in most of its columns or in most of their weight.
+        the training range, or missing values in most of its columns or of their weight. Where the
+        summary has a worse score for later rows or unseen groups, such rows are flagged too.
         """
-        return Doubts(self._encoder, self._read(X)).flags()
+        return self._answer(X, lambda rows: rows.flags(), flagged=True)
 
     def explain(self, X: Any) -> pd.DataFrame:
         """Return the training rows behind each prediction, as they were given.
@@ -204,86 +224,58 @@ class TableModel(Stateful, BaseEstimator, ABC):
         -------
         DataFrame
             A row for each query and neighbour: ``query`` and ``row`` (positions in `X` and in the
-            training table), ``label``, ``distance``, ``vote``, the neighbour's own columns, and
-            ``share_<column>``, each column's share of the squared distance. A column whose name
-            is taken gains a trailing underscore.
+            training table), ``label``, ``distance``, ``vote``, the neighbour's own columns with
+            any identifier, and ``share_<column>``, each column's share of the squared distance.
+            A column whose name is taken gains a trailing underscore.
         """
-        points, learned = self._encode(X), self._state
-        found = self.estimator_.explain(points)
-        nearest = found["neighbor"].to_numpy()
-        head = found[["query", "label", "distance", "vote"]].reset_index(drop=True)
-        head.insert(1, "row", learned.rows[nearest])
-        shares = pd.DataFrame(
-            self._encoder.by_column(found.filter(regex="^share_").to_numpy()),
-            columns=[f"share_{name}" for name in self.columns_],
-        )
-        names = set_apart(list(learned.table), [*head, *shares], "_", form=str)
-        cells = [column.take(nearest) for column in learned.table.values()]
-        return pd.concat([head, pd.DataFrame(dict(zip(names, cells, strict=True))), shares], axis=1)
+        state = self._state
+        predictor, targets, table = state.predictor, state.targets, state.origin.table
+        found = predictor.explain(Assessment(state, self._frame(X, state), False).readings)
+        nearest = found.pop("neighbor").to_numpy()
+        found.insert(1, "row", targets.rows[nearest])
+        found.insert(2, "label", targets.labels(targets.y[nearest]))
+        names = set_apart(list(table), found.columns, "_", form=str)
+        cells = {
+            name: column.take(nearest) for name, column in zip(names, table.values(), strict=True)
+        }
+        n_leading = found.columns.get_loc("vote") + 1  # type: ignore[operator]
+        parts = [found.iloc[:, :n_leading], pd.DataFrame(cells), found.iloc[:, n_leading:]]
+        return pd.concat(parts, axis=1)
 
     def summary(self) -> Summary:
-        """Return how each column was read, what was chosen, and a score on held-out rows."""
-        learned = self._state
-        encoder, n_neighbors, votes, _ = learned.choice
-        kinds = {column.name: column.kind for column in encoder.columns}
-        weights = encoder.column_weights
-        columns = pd.DataFrame(
-            [
-                (name, kinds.get(name, "left out"), weights.get(name, 0.0), learned.notes[name])
-                for name in learned.names
-            ],
-            columns=["column", "read_as", "weight", "note"],
-        )
-        return Summary(
-            target=learned.target,
-            n_rows=len(learned.y),
-            n_dropped=learned.n_dropped,
-            n_neighbors=n_neighbors,
-            weights=votes,
-            columns=columns.set_index("column"),
-            **learned.score._asdict(),
-        )
+        """Return how the model does on held-out rows, what it relies on, and what it chose."""
+        return summarize(self._state)
 
-    def _read(self, X: Any, only_weighted: bool = False) -> Readings:
-        learned, frame = self._state, as_frame(X)
-        if not (is_frame(X) and learned.named):
-            if frame.shape[1] != len(learned.names):
+    def _frame(self, X: Any, state: FittedState) -> pd.DataFrame:
+        """Return new rows under the names of the training columns."""
+        origin, frame = state.origin, as_frame(X)
+        if not (is_frame(X) and origin.named):
+            if frame.shape[1] != len(origin.names):
                 raise ValueError(
                     f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
-                    f"{len(learned.names)} features as input."
+                    f"{len(origin.names)} features as input."
                 )
-            frame = frame.set_axis(learned.names, axis="columns")
+            frame = frame.set_axis(origin.names, axis="columns")
         if len(frame) == 0:
             raise ValueError("The table has no rows.")
-        return self._encoder.read(frame, only_weighted=only_weighted)
+        return frame
 
-    def _encode(self, X: Any) -> Floats:
-        return self._encoder.points(self._read(X, only_weighted=True))
+    def _assessments(self, X: Any, flagged: bool) -> Iterator[Assessment]:
+        state = self._state
+        return assessments(state, self._frame(X, state), flagged)
 
-    def _ask(self, method: str, X: Any, *options: Any) -> np.ndarray:
-        points = self._encode(X)
-        return ask_once(getattr(self.estimator_, method), points, *options)
+    def _answer(
+        self, X: Any, answer: Callable[[Assessment], np.ndarray], flagged: bool = False
+    ) -> np.ndarray:
+        parts = [answer(rows) for rows in self._assessments(X, flagged)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def _assessment(
-        self, X: Any, answer: Callable[[Floats], tuple[Named, Named]], unsure: dict[str, float]
+    def _answer_table(
+        self, X: Any, answer: Callable[[Assessment], dict[str, np.ndarray]]
     ) -> pd.DataFrame:
-        """Put the unusualness and flags between the two sets of columns that `answer` gives.
-
-        A row whose neighbours say nothing about it takes the values in `unsure`.
-        """
-        readings = self._read(X)
-        points, places = distinct(self._encoder.points(readings))
-        main, extra = answer(points)
-        main["unusualness"] = self.estimator_.unusualness(points)
-        main, extra = ({name: x[places] for name, x in part.items()} for part in (main, extra))
-
-        doubts = Doubts(self._encoder, readings)
-        main["unusualness"][doubts.far_out()] = 1.0
-        groundless = doubts.groundless()
-        for name, value in unsure.items():
-            main[name][groundless] = value
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(main | {"flags": doubts.flags()} | extra, index=index)
+        parts = [answer(rows) for rows in self._assessments(X, flagged=True)]
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return pd.DataFrame(columns, index=X.index if isinstance(X, pd.DataFrame) else None)
 
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, Any]:
         """Return the truth, the prediction and the weight of each row that has a target."""
@@ -292,42 +284,7 @@ class TableModel(Stateful, BaseEstimator, ABC):
         weight = None if sample_weight is None else np.asarray(sample_weight)[known]
         return truth, predicted[known], weight
 
-    @abstractmethod
-    def truth(self, y: Any) -> Answers:
-        """Return which rows of `y` hold a target, and those targets as the model writes them."""
-
-    def _fitted_state(self) -> State | None:
-        if not hasattr(self, "_learned"):
-            return None
-        class_weight = getattr(self.estimator_, "class_weight", None)
-        return self._learned.to_state() | {"class_weight": class_weight}
-
-    def _restore(self, fitted: State) -> None:
-        learned, as_fitted = Learned.from_state(fitted), copy.copy(self)
-        vars(as_fitted)["class_weight"] = fitted["class_weight"]
-        weighted = [column for column, _ in learned.choice.encoder.factors]
-        as_fitted._adopt(learned, {c.name: c.read(learned.table[c.name]) for c in weighted})
-        vars(self).update(_learned=learned, estimator_=as_fitted.estimator_)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
-
-
-def _infer_columns(
-    table: dict[str, Tidy], given: pd.DataFrame, notes: dict[str, str]
-) -> list[Used]:
-    """Return the usable columns, and add a note on every column to `notes`."""
-    used, dtypes = [], given.dtypes.to_dict()
-    for name, cells in table.items():
-        verdict = infer(name, cells, isinstance(dtypes[name], pd.CategoricalDtype))
-        notes[name] = verdict.note
-        if verdict.warn:
-            warnings.warn(f"Column {name!r}: {verdict.note}.", stacklevel=3)
-        if isinstance(verdict, Used):
-            used.append(verdict)
-    if not used:
-        reasons = ", ".join(f"{name!r}: {note}" for name, note in notes.items())
-        raise ValueError(f"No column is left to predict from ({reasons or 'the table has none'}).")
-    return used

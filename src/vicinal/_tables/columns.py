@@ -8,7 +8,7 @@ label cannot leak into a leave-one-out score.
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,7 @@ CODE_WIDTH = 16
 """The most coordinates that a category takes."""
 
 _KNOT_SHARES = np.union1d(np.linspace(0, 1, 65), [0.001, 0.999])
+_SUBNORMAL_SCALE = 2.0**200  # Lifts 5e-324 far from 0, and leaves 1e150 far from overflow.
 _CYCLES_IN_DAYS = (1.0, 7.0, 365.2425)
 _PARSERS = {"number": parsing.as_numbers, "date": parsing.as_days, "boolean": parsing.as_truths}
 
@@ -75,7 +76,7 @@ class Scale(Source):
         tamed = (core - median) / spread + _damp(knots - core, spread)
         # Each line is standardised, but spans at most 20 units however rare its far values.
         positions = sum(
-            line / (max(np.interp(known, knots, line).std(), np.ptp(line) / 20) or 1.0)
+            line / (max(_interpolate(known, knots, line).std(), np.ptp(line) / 20) or 1.0)
             for line in (ranks, tamed)
         )
 
@@ -83,6 +84,11 @@ class Scale(Source):
         has_gaps = len(known) < len(values)
         centred = (positions - np.mean(positions)) / np.sqrt(8)
         return cls(name, kind, levels, knots, centred, float(median), spread, cycles, has_gaps)
+
+    def without_position(self) -> Scale:
+        """Return an encoder that puts every value at 0, so that only its cycles tell it apart."""
+        knots = np.array([-parsing.LARGEST_NUMBER, parsing.LARGEST_NUMBER])
+        return replace(self, knots=knots, positions=np.zeros(2))
 
     @property
     def widths(self) -> list[int]:
@@ -94,7 +100,7 @@ class Scale(Source):
         gaps = np.isnan(reading.values)
         filled = np.where(gaps, self.median, reading.values)
         beyond = _damp(self._excess(filled), self.spread)
-        coordinates = [np.interp(filled, self.knots, self.positions) + 2 * beyond]
+        coordinates = [_interpolate(filled, self.knots, self.positions) + 2 * beyond]
         for days in self.cycles:
             angle = 2 * np.pi * (filled % days) / days
             coordinates += [~gaps * wave(angle) / np.sqrt(2) for wave in (np.cos, np.sin)]
@@ -106,6 +112,14 @@ class Scale(Source):
 
     def _excess(self, values: Floats) -> Floats:
         return values - values.clip(self.knots[0], self.knots[-1])
+
+
+def _interpolate(values: Floats, knots: Floats, positions: Floats) -> Floats:
+    """Return `np.interp`, even between knots so close that the slope would overflow.
+
+    Scaling by a power of two changes no bit of any other result.
+    """
+    return np.interp(values * _SUBNORMAL_SCALE, knots * _SUBNORMAL_SCALE, positions)
 
 
 def _quantiles(ascending: Floats, shares: Floats) -> Floats:

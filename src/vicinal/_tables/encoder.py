@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from vicinal._tables.cells import tidy
 from vicinal._tables.columns import Column
+from vicinal._tables.missing import blanked
 from vicinal._tables.names import Names
 from vicinal._tables.parsing import Floats, Reading
 
@@ -56,20 +57,25 @@ class Encoder:
         by_column = np.split(np.repeat(self.weights, self.widths), ends[:-1])
         return [pair for pair in zip(self.columns, by_column, strict=True) if pair[1].any()]
 
-    def read(self, table: pd.DataFrame, *, only_weighted: bool = False) -> Readings:
-        """Find every column in `table`, and read it as in training, or only if `points` uses it."""
+    def read(
+        self, table: pd.DataFrame, missing: Sequence[str] = (), only: Container[str] | None = None
+    ) -> Readings:
+        """Find every column in `table`, and read all of them, or `only` some, as in training."""
         names = Names(table.columns.tolist())
         spellings = {column.name: names.find(column.name) for column in self.columns}
-        columns = [column for column, _ in self.factors] if only_weighted else self.columns
-        return {column.name: column.read(tidy(table[spellings[column.name]])) for column in columns}
+        return {
+            column.name: column.read(blanked(tidy(table[spellings[column.name]]), missing))
+            for column in self.columns
+            if only is None or column.name in only
+        }
 
-    def points(self, readings: Readings, rows: NDArray[np.intp] | None = None) -> Floats:
-        """Return the weighted coordinates of some rows or all, but none that has no weight."""
-        n_rows = len(next(iter(readings.values())).values if rows is None else rows)
+    def points(self, readings: Readings) -> Floats:
+        """Return the weighted coordinates of the rows, but none that has no weight."""
+        n_rows = len(next(iter(readings.values())).values)
         points = np.empty((n_rows, sum(np.count_nonzero(factors) for _, factors in self.factors)))
         start = 0
         for column, factors in self.factors:
-            reading = readings[column.name] if rows is None else readings[column.name].take(rows)
+            reading = readings[column.name]
             used = np.flatnonzero(factors)
             points[:, start : start + len(used)] = (column.encode(reading) * factors)[:, used]
             start += len(used)

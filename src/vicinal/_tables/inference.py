@@ -10,13 +10,25 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from vicinal._tables.cells import GAP_WORDS, GAPS, Text, Tidy
+from vicinal._tables.cells import GAP_WORDS, GAPS, Text, Tidy, as_text
 from vicinal._tables.columns import Category, Column, Scale, Source
 from vicinal._tables.notation import StrayCellError, infer_numbers
-from vicinal._tables.parsing import TRUTH_WORDS, Reading
+from vicinal._tables.parsing import TRUTH_WORDS, Floats, Reading
 
 _FEW = 20  # So few distinct values are never taken for identifiers.
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|number|no|unnamed: \d+)\W*$)|[a-z]I[dD]$")
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|key|index|idx|number|no|nr|row|row[\W_]?(names?|num|id)|"
+    r"unnamed: \d+)\W*$)|[a-z]I[dD]$"
+)
+_ONLY_AN_ID = re.compile(r"(?i:(^|[\W_])(id|uuid)\W*$)|[a-z]I[dD]$")
+# What R, pandas, Polars and Spark call a column of row names that had no heading. The second kind
+# may also be the first measurement of a file that has no headings at all.
+_ROW_NAMES = re.compile(r"(?i)\s*|#|\.\.\.1|level_0|__index_level_0__|obs|case|record|serial")
+_FIRST_COLUMN = re.compile(r"X|X\.1|V1|_c0|(?i:column[ _]?1)")
+_STEPS_TO_THE_FIRST = 8  # The least of a sample of 1, 2, 3... is rarely more mean steps from 0.
+# Measurements that are 1 apart this often would also be equal half as often. If none are, the odds
+# are 1,000 to 1 that the numbers were drawn without replacement, as a sample of row numbers is.
+_MANY_ADJACENT = 14
 
 
 class Used(NamedTuple):
@@ -83,9 +95,11 @@ def _scale(source: Source, cells: Tidy, reading: Reading | None = None) -> Used 
         return LeftOut("empty")
     if np.ptp(known) == 0 and len(known) == len(values):  # With gaps, it is a tick or a blank.
         return LeftOut("constant")
-    may_count_rows = isinstance(cells, Text) or cells.dtype.kind != "f"
-    if source.kind == "number" and _numbers_identify(source.name, known, may_count_rows):
+    if source.kind == "number" and is_identifier(source.name, cells, values):
         return LeftOut("identifier")
+    if source.kind == "number" and _is_repeating_identifier(source.name, known):
+        text = cells if isinstance(cells, Text) else as_text(pd.Series(cells))
+        return _category(source.name, text, text.key_counts())
 
     notes = _gap_note(int(reading.gaps.sum()))
     if unread.any():
@@ -94,18 +108,32 @@ def _scale(source: Source, cells: Tidy, reading: Reading | None = None) -> Used 
     return Used(Scale.of(source, values), reading, "; ".join(notes), bool(unread.any()))
 
 
-def _numbers_identify(name: str, known: np.ndarray, may_count_rows: bool) -> bool:
-    """Tell whether whole numbers are named as identifiers are, or just count the rows."""
-    if (known % 1).any():
+def is_identifier(name: str, cells: Tidy, values: Floats) -> bool:
+    """Tell whether a column's numbers, `values`, name or count the rows and measure nothing."""
+    known = values[~np.isnan(values)]
+    if not len(known) or (known % 1).any():
         return False
-    n_distinct = len(pd.unique(known))
-    is_varied = n_distinct == len(known) > 2 or n_distinct > max(_FEW, len(known) / 3)
+    ascending = np.unique(known)
+    all_differ = len(ascending) == len(known)
+    is_varied = (all_differ and len(known) > 2) or len(ascending) > max(_FEW, len(known) / 3)
     if is_varied and _ID_NAME.search(name):
         return True
-    if not may_count_rows or n_distinct < max(_FEW, len(known)) or np.ptp(known) > 2 * len(known):
+    if not all_differ or len(known) < _FEW:
         return False
-    # A short run that starts high, such as 1950 to 2020, is more likely a measurement.
-    return bool(0 <= known.min() <= _FEW or len(known) > 10 * _FEW)
+    starts_low = 0 <= ascending[0] <= _STEPS_TO_THE_FIRST * ascending[-1] / len(known)
+    if _ROW_NAMES.fullmatch(name) or (_FIRST_COLUMN.fullmatch(name) and starts_low):
+        return True
+    if not isinstance(cells, Text) and cells.dtype.kind == "f":
+        return False
+    if np.ptp(known) <= 2 * len(known):
+        # A short run that starts high, such as 1950 to 2020, is more likely a measurement.
+        return bool(0 <= ascending[0] <= _FEW or len(known) > 10 * _FEW)
+    return bool(np.count_nonzero(np.diff(ascending) == 1) >= _MANY_ADJACENT)
+
+
+def _is_repeating_identifier(name: str, known: Floats) -> bool:
+    """Tell whether numbers name shops or people, so that their order must not be used."""
+    return bool(_ONLY_AN_ID.search(name) and not (known % 1).any() and len(pd.unique(known)) > _FEW)
 
 
 def _why_not_a_category(counts: Counter[str], has_gaps: bool) -> str | None:

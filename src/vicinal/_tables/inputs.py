@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,17 +11,25 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_array, column_or_1d
 
+from vicinal._estimators.targets import Labels
 from vicinal._tables.cells import GAPS, as_text, tidy
+from vicinal._tables.missing import is_missing
 from vicinal._tables.names import key
-from vicinal._tables.parsing import as_numbers
+from vicinal._tables.parsing import Floats, as_numbers
 
-Answers = tuple[NDArray[np.bool_], np.ndarray]
+KnownTargets = tuple[NDArray[np.bool_], np.ndarray]
 """Which rows have a target, and the targets of those rows."""
 
 
 def is_frame(table: object) -> bool:
     """Tell a pandas or Polars DataFrame from a plain array."""
-    return hasattr(table, "columns")
+    return hasattr(type(table), "columns") or hasattr(table, "columns")
+
+
+def collected(table: Any) -> Any:
+    """Run a Polars LazyFrame's query. Anything else is returned as it is."""
+    polars = sys.modules.get("polars")  # Only a program that has imported Polars can hold one.
+    return table.collect() if polars and isinstance(table, polars.LazyFrame) else table
 
 
 def as_frame(table: Any) -> pd.DataFrame:
@@ -27,7 +37,7 @@ def as_frame(table: Any) -> pd.DataFrame:
     if not is_frame(table):
         array = check_array(table, dtype=None, ensure_all_finite=False)
         return pd.DataFrame(array).add_prefix("x")
-    frame = table if isinstance(table, pd.DataFrame) else table.to_pandas()
+    frame = table if isinstance(table, pd.DataFrame) else collected(table).to_pandas()
     if frame.columns.inferred_type == "string":
         return frame
     return frame.set_axis([str(name) for name in frame.columns], axis="columns")
@@ -35,6 +45,7 @@ def as_frame(table: Any) -> pd.DataFrame:
 
 def as_series(y: Any) -> pd.Series:
     """Return a list, array, Series or one-column table as a pandas Series."""
+    y = collected(y)
     if hasattr(y, "to_pandas"):
         y = y.to_pandas()
     if is_frame(y) and y.shape[1] == 1:
@@ -44,7 +55,14 @@ def as_series(y: Any) -> pd.Series:
     return pd.Series(column_or_1d(y, warn=True))
 
 
-def read_values(y: pd.Series) -> Answers:
+def without_codes(y: pd.Series, missing: Sequence[str]) -> pd.Series:
+    """Return targets with a missing value in place of each code. The rest keep their type."""
+    if not missing or not (coded := is_missing(tidy(y), missing)).any():
+        return y
+    return y.astype(object).mask(coded)
+
+
+def read_values(y: pd.Series) -> KnownTargets:
     """Read a regressor's targets."""
     values, unread = as_numbers(tidy(y))
     if unread.any():
@@ -57,7 +75,7 @@ def read_values(y: pd.Series) -> Answers:
     return known, values[known]
 
 
-def read_labels(y: pd.Series, classes: np.ndarray | None = None) -> Answers:
+def read_labels(y: pd.Series, classes: np.ndarray | None = None) -> KnownTargets:
     """Read a classifier's targets.
 
     Spellings that differ only in case or surrounding spaces are one label. It is spelled as in
@@ -79,3 +97,11 @@ def read_labels(y: pd.Series, classes: np.ndarray | None = None) -> Answers:
     known = text.spread(np.array([name not in GAPS for name in text.keys], dtype=bool), False)
     labels = pd.Series([spellings[name] for name in text.keys], dtype=object)
     return known, labels.take(text.codes[known]).infer_objects().to_numpy()
+
+
+def class_factors(labels: Labels, class_weight: Any) -> Floats | None:
+    """Return the factor on each class's votes. A dict may spell the labels in any case."""
+    if not isinstance(class_weight, dict):
+        return None if class_weight is None else labels.weights(class_weight)
+    spelled = {key(label): label for label in labels.classes.tolist()}
+    return labels.weights({spelled.get(key(label), label): x for label, x in class_weight.items()})

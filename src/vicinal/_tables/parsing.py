@@ -18,7 +18,7 @@ Floats = NDArray[np.float64]
 
 TRUTH_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
-_LARGEST_NUMBER = 1e150  # Squares of differences stay finite.
+LARGEST_NUMBER = 1e150  # Squares of differences stay finite.
 _ISO_DATE = r"^\d{4}[-/]\d{1,2}[-/]\d{1,2}"
 
 
@@ -44,7 +44,7 @@ def as_numbers(cells: Tidy) -> Reading:
         values, unread = cells.astype(np.float64, copy=False), np.zeros(len(cells), dtype=bool)
     else:
         values, unread = _parse(cells, _numbers, GAP_WORDS)
-    huge = np.abs(values) > _LARGEST_NUMBER
+    huge = np.abs(values) > LARGEST_NUMBER
     return Reading(np.where(huge, np.nan, values), unread | huge)
 
 

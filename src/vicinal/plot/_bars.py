@@ -5,6 +5,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from vicinal._tables.report import by_importance, spell_number
+from vicinal._tables.summary import Summary
 from vicinal.plot._style import BLUE, color, literal
 
 _MOST_BARS = 30
@@ -12,12 +14,19 @@ _MOST_COLOURS = 6
 _LONGEST_TITLE = 96
 
 
-def draw_weights(figure: Figure, weights: dict[str, float], target: str) -> None:
-    """Draw a bar for each of the heaviest columns."""
-    heaviest = pd.Series(weights).sort_values(ascending=False, kind="stable")[:_MOST_BARS]
-    axes = _bar_axes(figure, list(heaviest.index), f"What predicts {target}")
-    axes.bar_label(axes.barh(range(len(heaviest)), heaviest, color=BLUE), fmt="%.2f", padding=3)
-    axes.set(xlim=(0, 1.1), xlabel="weight in the distance" + _of(len(weights), "heaviest"))
+def draw_importance(figure: Figure, summary: Summary) -> None:
+    """Draw a bar for each of the most important columns; without a score, for the heaviest."""
+    columns = by_importance(summary.columns.query("read_as != 'left out'"))
+    loss = summary.metric if summary.classes is None else "Brier score"
+    measure, meaning = "importance", f"rise in the held-out {loss} when the column is shuffled"
+    if columns["importance"].isna().all():
+        measure, meaning = "weight", "weight in the distance"
+        columns = columns.sort_values("weight", ascending=False, kind="stable")
+    bars = columns[measure][:_MOST_BARS].fillna(0)
+    axes = _bar_axes(figure, list(bars.index), f"What predicts {summary.target}")
+    labels = [spell_number(length, 3) for length in bars]
+    axes.bar_label(axes.barh(range(len(bars)), bars, color=BLUE), labels, padding=3)
+    axes.set(xlim=(0, 1.12 * bars.max() or 1), xlabel=meaning + _of(len(columns), "first"))
 
 
 def draw_neighbours(

@@ -9,10 +9,9 @@ from matplotlib.collections import LineCollection
 from sklearn.base import is_classifier
 
 from vicinal._estimators.neighbors import KNeighborsMixin
-from vicinal._metrics import Metric
 from vicinal._search import Corpus
 from vicinal.plot import _plane, _style
-from vicinal.plot._plane import Points
+from vicinal.plot._plane import Plane, Points
 
 _RESOLUTION = 200
 _MOST_ZOOMS = 8
@@ -24,6 +23,7 @@ def neighbors(model: Any, X: Any, y: Any, query: Any, *, ax: Axes | None = None)
 
     The circle is that of the model's metric: a diamond under Manhattan distance, for example.
     A classifier's prediction is the title. Of over 500 rows, only those around the query are drawn.
+    Under haversine distance the picture is a map, in degrees with longitude across.
 
     Parameters
     ----------
@@ -34,6 +34,7 @@ def neighbors(model: Any, X: Any, y: Any, query: Any, *, ax: Axes | None = None)
     y : array-like of shape (n_rows,)
         Their labels, of at most 56 classes.
     query : pair of float
+        In the model's own units.
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default a new figure.
 
@@ -66,6 +67,11 @@ def neighbors(model: Any, X: Any, y: Any, query: Any, *, ax: Axes | None = None)
     codes, classes = _style.class_codes(y, len(table))
     asked = _plane.like(X, plane.rows_at(centre[None]))
     (distances,), (rows,) = model.kneighbors(asked)
+    own_row = centre
+    if _plane.is_haversine(model):
+        plane, centre = _plane.map_of(table), _plane.on_map(centre)
+        # Centre the map on the query, so that neighbours across the 180th meridian lie beside it.
+        plane.points[:, 0] -= 360 * np.round((plane.points[:, 0] - centre[0]) / 360)
     near = plane.points[rows]
 
     ax = _style.axes_or_new(ax)
@@ -74,9 +80,9 @@ def neighbors(model: Any, X: Any, y: Any, query: Any, *, ax: Axes | None = None)
     shown = _surroundings(plane.points, centre, near)
     _style.draw_classes(ax, plane.points[shown], codes[shown], classes)
     ax.scatter(near[:, 0], near[:, 1], 150, "none", edgecolors="k", label=f"{len(rows)} nearest")
-    _draw_circle(ax, corpus.metric, centre, near, distances[-1])
+    _draw_circle(ax, Corpus.of(own_row[None], corpus.metric), plane, centre, near, distances[-1])
     ax.plot(*centre, "k*", markersize=12, label="query")
-    ax.set_aspect("equal", adjustable="datalim")
+    ax.set_aspect(_plane.map_aspect(centre[1]) if plane.is_map else "equal", adjustable="datalim")
     if is_classifier(model):
         ax.set_title(f"k={len(rows)} predicts {_style.literal(model.predict(asked)[0])}")
     return _style.label(ax, *plane.names)
@@ -91,20 +97,22 @@ def _surroundings(points: Points, centre: Points, near: Points) -> np.ndarray:
     return gaps <= max(edge, 2 * np.abs(near - centre).max())
 
 
-def _draw_circle(ax: Axes, metric: Metric, centre: Points, near: Points, radius: float) -> None:
-    """Trace the places that are `radius` from the centre under the metric."""
+def _draw_circle(
+    ax: Axes, from_centre: Corpus, plane: Plane, centre: Points, near: Points, radius: float
+) -> None:
+    """Trace the places that are `radius` from the centre, which is the one row of the index."""
     if radius == 0:
         return
-    from_centre = Corpus.of(centre[None], metric)
     reach = 1.05 * np.abs(near - centre).max()
     # Widen the view until the circle closes; under some metrics, such as cosine, it never does.
     for _ in range(_MOST_ZOOMS):
         places = _plane.grid(centre - reach, centre + reach, _RESOLUTION)
-        found = from_centre.nearest(places.reshape(-1, 2), 1, threads=1)
+        found = from_centre.nearest(plane.rows_at(places.reshape(-1, 2)).to_numpy(), 1, threads=1)
         distances = found.distances.reshape(_RESOLUTION, _RESOLUTION)
         if min(distances[[0, -1]].min(), distances[:, [0, -1]].min()) > radius:
             break
         reach *= 1.5
     outline: Any = contour_generator(places[..., 0], places[..., 1], distances).lines(radius)
     style: dict[str, Any] = {"colors": "black", "linewidths": 1, "linestyles": "--"}
-    ax.add_collection(LineCollection(outline, label=f"radius {radius:.3g}", **style))
+    size = f"{np.degrees(radius):.3g}°" if plane.is_map else f"{radius:.3g}"
+    ax.add_collection(LineCollection(outline, label=f"radius {size}", **style))

@@ -15,6 +15,8 @@ from vicinal._tables.inputs import is_frame
 
 Points = NDArray[np.float64]
 
+_LAST_TRUE_LATITUDE = 80  # Nearer a pole, a map of true shape would be a sliver.
+
 
 class Plane(NamedTuple):
     """Two axes: their names, the rows' places on them, and the row that each place stands for."""
@@ -22,6 +24,7 @@ class Plane(NamedTuple):
     names: Sequence[object]
     points: Points
     rows_at: Callable[[Points], pd.DataFrame]
+    is_map: bool = False
 
 
 def as_table(X: Any) -> pd.DataFrame:
@@ -47,6 +50,34 @@ def plane_of(table: pd.DataFrame, features: Sequence[int | str] | None) -> Plane
     if table.shape[1] == 2:
         return _slice(table, list(table.columns))
     return _projection(table)
+
+
+def map_of(table: pd.DataFrame) -> Plane:
+    """Return rows of (latitude, longitude) in radians as a map: degrees, with longitude across."""
+
+    def rows_at(places: Points) -> pd.DataFrame:
+        longitudes, latitudes = places.T
+        degrees = [latitudes.clip(-90, 90), (longitudes + 180) % 360 - 180]
+        return pd.DataFrame(np.radians(degrees).T, columns=table.columns)
+
+    if table.shape[1] != 2:
+        raise ValueError(f"A map needs a latitude and a longitude, not {table.shape[1]} columns.")
+    return Plane(("longitude (°)", "latitude (°)"), on_map(_numbers(table)), rows_at, is_map=True)
+
+
+def on_map(rows: Points) -> Points:
+    """Turn (latitude, longitude) in radians into (longitude, latitude) in degrees."""
+    return np.degrees(rows[..., ::-1])
+
+
+def is_haversine(model: Any) -> bool:
+    """Tell whether a fitted estimator measures along the globe."""
+    return getattr(model, "effective_metric_", None) == "haversine"
+
+
+def map_aspect(latitude: float) -> float:
+    """Return how much taller a degree of latitude is than one of longitude is wide."""
+    return 1 / np.cos(np.radians(min(abs(latitude), _LAST_TRUE_LATITUDE)))
 
 
 def bounds(points: Points) -> tuple[Points, Points]:

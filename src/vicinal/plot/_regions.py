@@ -28,7 +28,8 @@ def decision_regions(
     """Shade the region of each class, under the data.
 
     With more than two columns the shading is a flat slice through the model's space, so a point
-    that lies off the slice may be classified otherwise than the shade beneath it.
+    that lies off the slice may be classified otherwise than the shade beneath it. Under
+    haversine distance the picture is a map, in degrees with longitude across.
 
     Parameters
     ----------
@@ -63,7 +64,7 @@ def decision_regions(
     if resolution not in _RESOLUTIONS:
         raise ValueError(f"resolution must be a whole number from 2 to 2,000; got {resolution!r}.")
     table = _plane.as_table(X)
-    plane = _plane.plane_of(table, features)
+    plane = _plane.map_of(table) if _plane.is_haversine(model) else _plane.plane_of(table, features)
     check_is_fitted(model)
     codes, classes = _style.class_codes(y, len(plane.points), model.classes_)
     places = _plane.grid(*_plane.bounds(plane.points), resolution)
@@ -79,4 +80,6 @@ def decision_regions(
     ax = _style.axes_or_new(ax)
     ax.pcolormesh(places[..., 0], places[..., 1], shades[winners], rasterized=True)
     _style.draw_classes(ax, plane.points, codes, classes)
+    if plane.is_map:
+        ax.set_aspect(_plane.map_aspect(places[..., 1].mean()))
     return _style.label(ax, *plane.names)

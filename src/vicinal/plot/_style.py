@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
+from matplotlib.legend import Legend
 from numpy.typing import NDArray
 
 from vicinal._tables.names import printable
@@ -83,7 +84,12 @@ def label(ax: Axes, x_name: object, y_name: object) -> Axes:
     n_entries = len(ax.get_legend_handles_labels()[1])
     n_columns = -(-n_entries // _LEGEND_ROWS)
     legend = ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, ncols=n_columns)
+    enlarge_samples(legend)
+    return ax
+
+
+def enlarge_samples(legend: Legend) -> None:
+    """Show a legend's points at full size, however small they are in the picture."""
     for sample in legend.legend_handles:
         if isinstance(sample, PathCollection):
             sample.set_sizes(np.maximum(sample.get_sizes(), _LARGEST_POINT))
-    return ax

@@ -1,0 +1,154 @@
+"""The plain predictor: the nearest rows vote, under tuned column weights."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from vicinal._estimators.classification import KNeighborsClassifier
+from vicinal._estimators.counting import Mean, Plurality
+from vicinal._estimators.electorate import nearest_with_ties
+from vicinal._estimators.ranking import Ranking
+from vicinal._estimators.regression import KNeighborsRegressor
+from vicinal._estimators.voting import TIE_TOLERANCE, Ballot
+from vicinal._tables.copies import distinct
+from vicinal._tables.encoder import Readings
+from vicinal._tables.predictor import Prediction, Predictor, TrainingSet
+from vicinal._tables.scores import row_losses
+from vicinal._tables.validation import Rows, index_of_points
+from vicinal._tables.weighting import THOROUGH, choose_weights, class_loss, value_loss
+
+_KS = (3, 5, 7, 10, 15, 20, 30, 50)  # With fewer, every answer would be given as certain.
+_WEIGHTINGS = ("uniform", "distance", "triangular")
+_MAX_TUNING_ROWS = 30_000
+_MAX_HELD_OUT = 8_000
+_MAX_PROBABILITIES = 1_000_000  # Held-out rows x classes, for each setting that is tried.
+_ROOM_FOR_TIES = 14  # Tuning sees this many neighbours beyond the largest k.
+_MIN_FOR_SPREAD = 5  # Fewer neighbours say too little about how much the targets vary.
+
+
+class PlainVote(Predictor):
+    """Predicts the weighted mean of the neighbours' targets, or the class with most votes."""
+
+    kind = "vote"
+
+    def __init__(
+        self, data: TrainingSet, n_neighbors: int, weights: str, tuning: dict[str, list[Any]]
+    ) -> None:
+        self.encoder = data.encoder
+        self.n_neighbors, self.weights, self.tuning = n_neighbors, weights, tuning
+        self._index = index_of_points(data.encoder.points(data.readings))
+        self._data = replace(data, readings={})
+
+    @classmethod
+    def tune(cls, data: TrainingSet) -> tuple[Self, Rows, Prediction]:
+        pool = np.arange(min(len(data), _MAX_TUNING_ROWS))  # `fit` has shuffled the rows.
+        sample = data.take(pool)
+        validation, threads = sample.validation, data.threads
+        loss = value_loss(sample.y)
+        if data.classes is not None:
+            factors = np.ones(data.n_classes) if data.class_weights is None else data.class_weights
+            loss = class_loss(sample.y, factors)
+        points = data.encoder.points(sample.readings)
+        part_weights = choose_weights(
+            points, data.encoder.widths, loss, validation, threads, schedule=THOROUGH
+        )
+        encoder = data.encoder.weighted(part_weights)
+
+        rows = validation.sample(min(_MAX_HELD_OUT, _MAX_PROBABILITIES // (data.n_classes or 1)))
+        most = validation.max_neighbors
+        ks = [data.n_neighbors] if data.n_neighbors else [k for k in _KS if k <= most] or [1]
+        points = encoder.points(sample.readings)
+        found = validation.nearest(points, rows, ks[-1] + _ROOM_FOR_TIES, threads)
+        ranking = Ranking(Ballot.of_nearest(found), include_ties=True)
+        scores, row_weights = {}, sample.row_weights[rows]
+        for k in ks:
+            voters = ranking.at(min(k, most))
+            for weights in _WEIGHTINGS:
+                losses = row_losses(_estimate(sample, voters.weighed(weights)), sample.y[rows])
+                scores[k, weights] = -float(np.average(losses, weights=row_weights))
+
+        k, weights = max(scores, key=scores.__getitem__)
+        tuning: dict[str, list[Any]] = {
+            "param_n_neighbors": [setting[0] for setting in scores],
+            "param_weights": [setting[1] for setting in scores],
+            "mean_test_score": list(scores.values()),
+        }
+        width = min(max(k, _MIN_FOR_SPREAD), most)
+        held_out = _predict(sample, ranking.at(width), min(k, most), weights)
+        return cls(replace(data, encoder=encoder), k, weights, tuning), pool[rows], held_out
+
+    def refit(self, data: TrainingSet) -> Self:
+        data = replace(data, encoder=self.encoder)
+        return type(self)(data, self.n_neighbors, self.weights, self.tuning)
+
+    def predict(self, readings: Readings) -> Prediction:
+        # Every row tied with the k-th votes, so in a table of few distinct rows each query has a
+        # great many voters. Equal queries are answered once.
+        points, places = distinct(self.encoder.points(readings))
+        data, k = self._data, min(self.n_neighbors, len(self._data))
+        width = k if data.n_classes else max(k, min(_MIN_FOR_SPREAD, len(data) - 1))
+        answered, parts = [], []
+        for queries, neighbors in nearest_with_ties(self._index, points, width, data.threads):
+            answered.append(np.arange(len(points))[queries])
+            parts.append(_predict(data, neighbors, k, self.weights))
+        return Prediction.joined(parts).take(np.concatenate(answered).argsort()[places])
+
+    def explain(self, readings: Readings) -> pd.DataFrame:
+        found = self.estimator.explain(self.encoder.points(readings))
+        shares = pd.DataFrame(
+            self.encoder.by_column(found.filter(regex="^share_").to_numpy()),
+            columns=[f"share_{column.name}" for column in self.encoder.columns],
+        )
+        return pd.concat([found[["query", "neighbor", "distance", "vote"]], shares], axis=1)
+
+    @cached_property
+    def estimator(self) -> KNeighborsClassifier | KNeighborsRegressor:
+        data, points = self._data, self._index.rows
+        options: dict[str, Any] = {"weights": self.weights, "n_jobs": data.n_jobs}
+        options |= {"n_neighbors": self.n_neighbors, "include_ties": True}
+        if data.classes is None:
+            return KNeighborsRegressor(**options).fit(points, data.y)
+        if data.class_weights is not None:
+            factors = zip(data.classes.tolist(), data.class_weights.tolist(), strict=True)
+            options["class_weight"] = dict(factors)
+        classifier = KNeighborsClassifier(tie_break="nearest", **options)
+        return classifier.fit(points, data.classes[data.y])
+
+    def to_state(self) -> dict[str, Any]:
+        return {"n_neighbors": self.n_neighbors, "weights": self.weights, "tuning": self.tuning}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], data: TrainingSet) -> Self:
+        k, weights = state["n_neighbors"], state["weights"]
+        if not isinstance(k, int | np.integer) or not 1 <= k <= len(data):
+            raise ValueError("its n_neighbors does not suit its rows")
+        if weights not in _WEIGHTINGS:
+            raise ValueError("its votes have no known weighting")
+        return cls(data, int(k), weights, state["tuning"])
+
+
+def _plurality(data: TrainingSet) -> Plurality:
+    return Plurality(data.y, data.n_classes, data.class_weights, "nearest", TIE_TOLERANCE)
+
+
+def _estimate(data: TrainingSet, voters: Ballot) -> np.ndarray:
+    """Return each query's mean target, or its probability of each class."""
+    if data.classes is None:
+        return Mean(data.y).answers(voters)
+    return _plurality(data).probabilities(voters)
+
+
+def _predict(data: TrainingSet, neighbors: Ballot, k: int, weights: str) -> Prediction:
+    """Let the nearest k of each query's `neighbors` vote, with those that tie with the last."""
+    voters = Ranking(neighbors, include_ties=True).at(k).weighed(weights)
+    distance = neighbors.distances[neighbors.starts[:, None] + np.arange(k)].mean(axis=1)
+    estimate = _estimate(data, voters)
+    if data.classes is not None:
+        return Prediction(_plurality(data).answers(voters), estimate, None, distance)
+    differences = abs(data.y[neighbors.rows] - estimate.repeat(neighbors.sizes))
+    return Prediction(estimate, None, neighbors.totals(differences) / neighbors.sizes, distance)
