@@ -17,8 +17,8 @@ from click.testing import CliRunner
 import vicinal
 from benchmarks.harness import Result, Run, case, compare, duration, seconds
 from vicinal._cli import main
-from vicinal._tables.reading import TableFile
-from vicinal._tables.writing import write_csv
+from vicinal._io.file import TableFile
+from vicinal._io.writing import write_csv
 
 PENGUINS = Path(__file__).parents[2] / "examples" / "penguins.csv"
 VICINAL = [sys.executable, "-m", "vicinal"]

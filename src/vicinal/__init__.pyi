@@ -17,12 +17,12 @@ from ._estimators.trees import BallTree as BallTree
 from ._estimators.trees import KDTree as KDTree
 from ._estimators.tuning import KNeighborsClassifierCV as KNeighborsClassifierCV
 from ._estimators.tuning import KNeighborsRegressorCV as KNeighborsRegressorCV
+from ._io.file import read_table as read_table
 from ._metrics import VALID_METRICS as VALID_METRICS
 from ._metrics import VALID_METRICS_SPARSE as VALID_METRICS_SPARSE
 from ._persistence.model_file import load as load
 from ._persistence.model_file import save as save
 from ._tables.models import TableClassifier as TableClassifier
 from ._tables.models import TableRegressor as TableRegressor
-from ._tables.reading import read_table as read_table
 
 __version__: str

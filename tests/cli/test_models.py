@@ -11,7 +11,7 @@ import pytest
 from sklearn import metrics
 
 import vicinal
-from vicinal._tables.reading import delimited
+from vicinal._io.formats import delimited
 
 
 def labelled(*labels):

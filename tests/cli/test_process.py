@@ -12,7 +12,7 @@ import pytest
 
 from vicinal import _search
 from vicinal._cli import main, terminal
-from vicinal._tables.reading import TableFile
+from vicinal._io.file import TableFile
 
 PREDICT = [sys.executable, "-m", "vicinal", "predict", "species.vicinal", "-"]
 PIPES = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
@@ -61,7 +61,7 @@ def test_progress_shows_only_in_a_terminal(shell, monkeypatch, is_terminal):
     screen = io.StringIO()
     screen.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr(terminal, "PATIENCE", 0)
+    monkeypatch.setattr(terminal, "PROGRESS_DELAY", 0)
     assert sum(map(len, terminal.tracked(TableFile("penguins.csv"), 100))) == 344
     assert ("rows" in screen.getvalue()) == is_terminal
 

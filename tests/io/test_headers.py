@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from vicinal._tables.reading.header import MAX_COLUMNS
+from vicinal._io.header import MAX_COLUMNS
 
 HEADERLESS = [
     "1.5,2.5,a\n1.7,?,b\n1.1,2.0,a\n",

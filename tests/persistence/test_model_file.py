@@ -195,7 +195,10 @@ def test_a_bad_file_is_refused_with_the_cause(saved, damage, cause):
     ("edit", "cause"),
     [
         (lambda learned: learned["table"]["skin"].update(texts=["red"]), "not among"),
-        (lambda learned: learned["table"].update(grams=learned["targets"]["rows"][:2]), "differ in length"),
+        (
+            lambda learned: learned["table"].update(grams=learned["targets"]["rows"][:2]),
+            "differ in length",
+        ),
     ],
 )
 def test_a_table_that_does_not_add_up_is_refused(edit, cause):

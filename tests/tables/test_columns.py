@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from vicinal._io.names import Names
 from vicinal._tables.cells import tidy
 from vicinal._tables.columns import CODE_WIDTH
 from vicinal._tables.encoder import Encoder
 from vicinal._tables.flags import InputFlags
 from vicinal._tables.inference import LeftOut, infer
-from vicinal._tables.names import Names
 
 N = 60
 RANDOM = np.random.default_rng(0)

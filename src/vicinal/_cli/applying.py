@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from vicinal._cli import terminal
+from vicinal._io.block import Block
+from vicinal._io.file import TableFile
+from vicinal._io.header import numbered_name
 from vicinal._persistence.model_file import load
 from vicinal._tables.models import TableClassifier, TableRegressor
-from vicinal._tables.reading import Block, TableFile
-from vicinal._tables.reading.header import numbered_name
 
 _VALUES_AT_ONCE = 1 << 22  # rows times neighbours or classes, which bounds the memory
 

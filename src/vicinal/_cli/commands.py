@@ -55,7 +55,8 @@ def _reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     )
     @functools.wraps(command)
     def with_reader(**options: Any) -> None:
-        from vicinal._tables.reading import ReadOptions, TableFile
+        from vicinal._io.file import TableFile
+        from vicinal._io.options import ReadOptions
 
         names = [field.name for field in dataclasses.fields(ReadOptions)]
         reading = ReadOptions(**{name: options.pop(name) for name in names})

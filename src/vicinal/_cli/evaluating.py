@@ -14,8 +14,8 @@ from sklearn import metrics
 
 from vicinal._cli import terminal
 from vicinal._cli.applying import FlagCount, SavedModel
+from vicinal._io.file import TableFile
 from vicinal._tables.models import TableClassifier
-from vicinal._tables.reading import TableFile
 
 _WIDEST_MATRIX = 12  # With more classes, the commonest mistakes are listed in its place.
 _LONGEST_HEADING = 60  # Beyond so many characters, the matrix numbers its columns.

@@ -7,8 +7,9 @@ import pandas as pd
 
 from vicinal._cli import files, terminal
 from vicinal._cli.applying import SavedModel
-from vicinal._tables.names import printable
-from vicinal._tables.reading import Block, TableFile
+from vicinal._io.block import Block
+from vicinal._io.file import TableFile
+from vicinal._io.names import printable
 
 _LEADING = ["query", "row", "label", "distance", "vote"]
 _MOST_NEIGHBOURS = 50  # Every row that ties with the k-th votes, and those may be thousands.

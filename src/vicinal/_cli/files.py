@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from vicinal._tables.reading import Block
-from vicinal._tables.writing import replacing
+from vicinal._io.atomic import replacing
+from vicinal._io.block import Block
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from vicinal._cli import files, terminal
+from vicinal._io.atomic import replacing
+from vicinal._io.block import Block
+from vicinal._io.errors import naming
+from vicinal._io.file import TableFile
+from vicinal._io.names import printable
 from vicinal._persistence.model_file import load, write_model
 from vicinal._tables.base import TableModel
 from vicinal._tables.models import TableClassifier, TableRegressor
-from vicinal._tables.names import printable
-from vicinal._tables.reading import Block, TableFile
-from vicinal._tables.reading.errors import naming
-from vicinal._tables.writing import replacing
 
 _MOST_CLASSES = 20  # A target with more whole numbers than this is taken for a quantity.
 

@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from vicinal._cli import files, terminal
 from vicinal._estimators.neighbors import NearestNeighbors
+from vicinal._io.block import Block
+from vicinal._io.file import TableFile
+from vicinal._io.names import set_apart
+from vicinal._io.writing import write_csv
 from vicinal._tables.cells import Text, Tidy, tidy
 from vicinal._tables.columns import Category, Source
 from vicinal._tables.inference import Used, infer
-from vicinal._tables.names import set_apart
-from vicinal._tables.reading import Block, TableFile
-from vicinal._tables.writing import write_csv
 
 EARTH_RADIUS_KM = 6371.0088  # the mean radius
 _MATCHES_AT_ONCE = 1 << 18

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from vicinal._cli import files
 from vicinal._cli.applying import FlagCount, SavedModel
+from vicinal._io.file import TableFile
+from vicinal._io.names import set_apart
+from vicinal._io.writing import write_csv
 from vicinal._tables.models import TableClassifier
-from vicinal._tables.names import set_apart
-from vicinal._tables.reading import TableFile
-from vicinal._tables.writing import write_csv
 
 
 def predict(path: str, new: TableFile, *, output: str, keep: Sequence[str], proba: bool) -> None:

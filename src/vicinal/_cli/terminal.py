@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 import io
 import re
 import shlex
@@ -13,12 +14,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from vicinal._io.names import printable
+
 if TYPE_CHECKING:
     import pandas as pd
 
-    from vicinal._tables.reading import Block, TableFile
+    from vicinal._io.block import Block
+    from vicinal._io.file import TableFile
 
-PATIENCE = 1.0
+PROGRESS_DELAY = 1.0
 """Seconds of work before progress is shown."""
 
 _LONGEST_VALUE = 80  # characters shown of a label or a cell
@@ -79,16 +83,14 @@ def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def spell(value: Any) -> str:
     """Write a value for a reader, cut short if long, and with control characters escaped."""
-    from vicinal._tables.names import printable
-
     if isinstance(value, float):
         return f"{value:.{4 if abs(value) < 1 else 7}g}"
-    text = str(value)
+    text = str(value).removesuffix(" 00:00:00" if isinstance(value, datetime.datetime) else "")
     return printable(text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 3]}...")
 
 
 def tabulate(frame: pd.DataFrame) -> str:
-    """Lay a small table out in columns, leaving gaps blank."""
+    """Lay a small table out in columns, leaving missing values blank."""
     shown = frame.astype(object).map(spell).mask(frame.isna().to_numpy(), "")
     return shown.rename(columns=spell, index=spell).to_string()
 
@@ -111,7 +113,7 @@ def working(activity: str) -> Iterator[None]:
     with _bar(desc=activity, bar_format="{desc}: {elapsed}", miniters=0) as bar:
 
         def tick() -> None:
-            while not done.wait(PATIENCE / 2):
+            while not done.wait(PROGRESS_DELAY / 2):
                 bar.update(0)
 
         clock = threading.Thread(target=tick)
@@ -126,10 +128,8 @@ def working(activity: str) -> Iterator[None]:
 def _bar(**style: Any) -> Any:
     from tqdm import tqdm
 
-    return tqdm(disable=None, delay=PATIENCE, leave=False, **style)  # None: terminals only
+    return tqdm(disable=None, delay=PROGRESS_DELAY, leave=False, **style)  # None: terminals only
 
 
 def _one_line(message: object) -> str:
-    from vicinal._tables.names import printable
-
     return printable(with_options(" ".join(str(message).splitlines())))

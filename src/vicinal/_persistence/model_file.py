@@ -8,10 +8,10 @@ from numbers import Integral
 from typing import IO, Any
 
 import vicinal
+from vicinal._io.atomic import replacing
 from vicinal._persistence.archive import Reader, Writer
 from vicinal._persistence.migrations import from_format_1
 from vicinal._state import KEY, VERSION, State, Stateful
-from vicinal._tables.writing import replacing
 
 FORMAT = "vicinal"
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from vicinal._estimators.conformal import _check_confidence
+from vicinal._io.names import Names, key
 from vicinal._tables.calibration import Calibration
 from vicinal._tables.cells import tidy
 from vicinal._tables.copies import distinct
@@ -17,7 +18,6 @@ from vicinal._tables.encoder import Readings
 from vicinal._tables.fitted import FittedState
 from vicinal._tables.flags import InputFlags, Marks
 from vicinal._tables.missing import blanked
-from vicinal._tables.names import Names, key
 from vicinal._tables.parsing import Floats
 from vicinal._tables.predictor import Prediction
 from vicinal._tables.shifts import Shift

@@ -15,13 +15,13 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal._estimators.validation import check_targets
+from vicinal._io.names import Names, key, set_apart
 from vicinal._state import State, Stateful
 from vicinal._tables.assessment import Assessment, assessments
 from vicinal._tables.fitted import FittedState, Targets
 from vicinal._tables.fitting import Options, fit_table
 from vicinal._tables.inputs import KnownTargets, as_frame, as_series, is_frame, without_codes
 from vicinal._tables.missing import as_codes
-from vicinal._tables.names import Names, key, set_apart
 from vicinal._tables.summary import Summary, summarize
 from vicinal._tables.vote import PlainVote
 

@@ -13,13 +13,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from vicinal._tables.names import key
-
-GAPS = ("", "?")
-"""Text that is a gap in any column."""
-
-GAP_WORDS = ("na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", ".")
-"""Text that is a gap among numbers, dates or truth values, but a label among labels."""
+from vicinal._io.missing import MISSING_MARKS
+from vicinal._io.names import key
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +44,7 @@ class Text:
         """Count the cells under each key, gaps aside."""
         counts: Counter[str] = Counter()
         for name, count in zip(self.keys, self.counts().tolist(), strict=True):
-            if count and name not in GAPS:
+            if count and name not in MISSING_MARKS:
                 counts[name] = counts.get(name, 0) + count
         return counts
 

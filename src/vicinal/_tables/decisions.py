@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vicinal._io.names import key
 from vicinal._tables.assessment import Assessment
 from vicinal._tables.copies import distinct
 from vicinal._tables.fitted import Targets
 from vicinal._tables.flags import Marks
-from vicinal._tables.names import key
 from vicinal._tables.parsing import Floats
 
 

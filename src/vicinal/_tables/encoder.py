@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from vicinal._io.names import Names
 from vicinal._tables.cells import tidy
 from vicinal._tables.columns import Column
 from vicinal._tables.missing import blanked
-from vicinal._tables.names import Names
 from vicinal._tables.parsing import Floats, Reading
 
 Readings = dict[str, Reading]

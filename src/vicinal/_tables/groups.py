@@ -9,7 +9,8 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from vicinal._tables.cells import GAPS, Text, Tidy
+from vicinal._io.missing import MISSING_MARKS
+from vicinal._tables.cells import Text, Tidy
 from vicinal._tables.columns import Source
 from vicinal._tables.inference import Used, infer
 from vicinal._tables.parsing import Floats
@@ -48,7 +49,7 @@ def read_times(name: str, cells: Tidy) -> Floats:
 def group_numbers(cells: Tidy) -> Rows:
     """Give equal cells one number, and each missing cell a number of its own."""
     if isinstance(cells, Text):
-        keys = np.array([None if key in GAPS else key for key in cells.keys], dtype=object)
+        keys = np.array([None if key in MISSING_MARKS else key for key in cells.keys], dtype=object)
         groups = cells.spread(pd.factorize(keys)[0], -1)
     else:
         groups = pd.factorize(cells)[0]

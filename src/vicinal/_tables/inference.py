@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from vicinal._tables.cells import GAP_WORDS, GAPS, Text, Tidy, as_text
+from vicinal._io.missing import MISSING_MARKS, MISSING_WORDS
+from vicinal._io.numbers import StrayCellError, infer_numbers
+from vicinal._tables.cells import Text, Tidy, as_text
 from vicinal._tables.columns import Category, Column, Scale, Source
-from vicinal._tables.notation import StrayCellError, infer_numbers
 from vicinal._tables.parsing import TRUTH_WORDS, Floats, Reading
 
 _FEW = 20  # So few distinct values are never taken for identifiers.
@@ -52,13 +53,13 @@ def infer(name: str, cells: Tidy, declared_category: bool = False) -> Used | Lef
     if not isinstance(cells, Text):
         return _scale(Source(name, "date" if cells.dtype.kind == "M" else "number", []), cells)
     if cells.ordered:
-        levels = [level for level in dict.fromkeys(cells.keys) if level not in GAPS]
+        levels = [level for level in dict.fromkeys(cells.keys) if level not in MISSING_MARKS]
         return _scale(Source(name, "ordered", levels), cells)
 
     counts = cells.key_counts()
     if declared_category and len(counts) > 1:
         return _category(name, cells, counts)
-    if all(level in TRUTH_WORDS or level in GAP_WORDS for level in counts):
+    if all(level in TRUTH_WORDS or level in MISSING_WORDS for level in counts):
         return _scale(Source(name, "boolean", []), cells)
     dates = Source(name, "date", [])
     if _mostly_read(days := dates.read(cells)):

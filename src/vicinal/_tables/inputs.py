@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_array, column_or_1d
 
 from vicinal._estimators.targets import Labels
-from vicinal._tables.cells import GAPS, as_text, tidy
+from vicinal._io.missing import MISSING_MARKS
+from vicinal._io.names import key
+from vicinal._tables.cells import as_text, tidy
 from vicinal._tables.missing import is_missing
-from vicinal._tables.names import key
 from vicinal._tables.parsing import Floats, as_numbers
 
 KnownTargets = tuple[NDArray[np.bool_], np.ndarray]
@@ -94,7 +95,9 @@ def read_labels(y: pd.Series, classes: np.ndarray | None = None) -> KnownTargets
     spellings: dict[str, Any] = {text.keys[place]: text.texts[place] for place in commonest_last}
     spellings |= {key(label): label for label in classes.tolist()}
 
-    known = text.spread(np.array([name not in GAPS for name in text.keys], dtype=bool), False)
+    known = text.spread(
+        np.array([name not in MISSING_MARKS for name in text.keys], dtype=bool), False
+    )
     labels = pd.Series([spellings[name] for name in text.keys], dtype=object)
     return known, labels.take(text.codes[known]).infer_objects().to_numpy()
 

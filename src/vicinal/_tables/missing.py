@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from vicinal._io.names import key
 from vicinal._tables.cells import Text, Tidy
-from vicinal._tables.names import key
 from vicinal._tables.parsing import Floats, as_numbers
 
 # -9, -99.9, -200, -32768, 999 and the like.

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from vicinal._tables.cells import GAP_WORDS, GAPS, Text, Tidy, as_text
-from vicinal._tables.notation import dressed_numbers
+from vicinal._io.missing import MISSING_MARKS, MISSING_WORDS
+from vicinal._io.numbers import formatted_numbers
+from vicinal._tables.cells import Text, Tidy, as_text
 
 Floats = NDArray[np.float64]
 
@@ -43,7 +44,7 @@ def as_numbers(cells: Tidy) -> Reading:
     if isinstance(cells, np.ndarray) and cells.dtype.kind != "M":
         values, unread = cells.astype(np.float64, copy=False), np.zeros(len(cells), dtype=bool)
     else:
-        values, unread = _parse(cells, _numbers, GAP_WORDS)
+        values, unread = _parse(cells, _numbers, MISSING_WORDS)
     huge = np.abs(values) > LARGEST_NUMBER
     return Reading(np.where(huge, np.nan, values), unread | huge)
 
@@ -52,12 +53,12 @@ def as_days(cells: Tidy) -> Reading:
     """Read a column of times, or of year-first dates as text, as days since 1970."""
     if isinstance(cells, np.ndarray) and cells.dtype.kind == "M":
         return Reading(_since_1970(cells), np.zeros(len(cells), dtype=bool))
-    return _parse(cells, _days, GAP_WORDS)
+    return _parse(cells, _days, MISSING_WORDS)
 
 
 def as_truths(cells: Tidy) -> Reading:
     """Read a column as 1 for true and 0 for false."""
-    return _parse(cells, _look_up(TRUTH_WORDS | {"1": 1, "0": 0}), GAP_WORDS)
+    return _parse(cells, _look_up(TRUTH_WORDS | {"1": 1, "0": 0}), MISSING_WORDS)
 
 
 def as_positions(cells: Tidy, positions: Mapping[str, int]) -> Reading:
@@ -70,7 +71,7 @@ def _parse(
 ) -> Reading:
     """Parse each distinct key once. `parse` gives NaN for one that it cannot read."""
     text = cells if isinstance(cells, Text) else as_text(pd.Series(cells))
-    keys, gaps = text.keys, {*GAPS, *gap_words}
+    keys, gaps = text.keys, {*MISSING_MARKS, *gap_words}
     values = parse(keys)
     unread = np.isnan(values)
     unread[unread] = [keys[place] not in gaps for place in np.flatnonzero(unread).tolist()]
@@ -82,7 +83,7 @@ def _look_up(values: Mapping[str, int]) -> Callable[[list[str]], Floats]:
 
 
 def _numbers(keys: list[str]) -> Floats:
-    numbers = dressed_numbers(pa.array(keys, pa.string()), ".").to_numpy(zero_copy_only=False)
+    numbers = formatted_numbers(pa.array(keys, pa.string()), ".").to_numpy(zero_copy_only=False)
     return np.where(np.isinf(numbers), np.nan, numbers)
 
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from vicinal._io.names import printable
 from vicinal._tables.flags import listed
-from vicinal._tables.names import printable
 
 if TYPE_CHECKING:
     from vicinal._tables.summary import Summary

@@ -10,7 +10,7 @@ from matplotlib.collections import PathCollection
 from matplotlib.legend import Legend
 from numpy.typing import NDArray
 
-from vicinal._tables.names import printable
+from vicinal._io.names import printable
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, ORANGE, RED = "#0072B2", "#E69F00", "#D55E00"

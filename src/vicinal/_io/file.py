@@ -10,12 +10,12 @@ from typing import IO
 
 import pandas as pd
 
-from vicinal._tables.reading.block import Block, Notation
-from vicinal._tables.reading.compression import unpacked
-from vicinal._tables.reading.errors import naming
-from vicinal._tables.reading.formats import reader_for
-from vicinal._tables.reading.layout import Cells
-from vicinal._tables.reading.options import ReadOptions
+from vicinal._io.block import Block, Notation
+from vicinal._io.cells import Cells
+from vicinal._io.compression import unpacked
+from vicinal._io.errors import naming
+from vicinal._io.formats import reader_for
+from vicinal._io.options import ReadOptions
 
 
 def read_table(
@@ -70,7 +70,7 @@ def read_table(
         message names the file, the column and the row.
     """
     options = ReadOptions(encoding, decimal, dates, sheet, header, missing_codes(missing))
-    block = TableFile(path, options).whole()
+    block = TableFile(path, options, dates_as_text=True).whole()
     frame = block.frame(text=[text] if isinstance(text, str) else text)
     if options.missing:
         frame.attrs["missing"] = list(options.missing)
@@ -91,13 +91,15 @@ class TableFile:
 
     path: str | os.PathLike[str]
     options: ReadOptions = field(default_factory=ReadOptions)
+    dates_as_text: bool = False  # whether local dates become ISO 8601 text, or else datetime64
 
     def __str__(self) -> str:
         return "standard input" if self.path == "-" else os.fspath(self.path)
 
     def blocks(self) -> Iterator[Block]:
         """Yield the rows in order, a few megabytes at a time."""
-        notation = Notation(self.options.decimal, self.options.dates, self.options.missing)
+        options = self.options
+        notation = Notation(options.decimal, options.dates, options.missing, self.dates_as_text)
         block, start = None, 0
         with self._open() as stream, naming(self):
             size = os.fstat(stream.fileno()).st_size if stream.seekable() else 0

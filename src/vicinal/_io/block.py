@@ -14,23 +14,31 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vicinal._tables import notation
-from vicinal._tables.names import Names
-from vicinal._tables.reading.errors import naming
-from vicinal._tables.reading.layout import Cells
-from vicinal._tables.reading.local_dates import LocalDates, are_local
-from vicinal._tables.text_arrays import holds, without
+from vicinal._io.cells import Cells
+from vicinal._io.dates import LocalDates, are_local, as_iso
+from vicinal._io.errors import naming
+from vicinal._io.names import Names
+from vicinal._io.numbers import (
+    StrayCellError,
+    as_labels,
+    infer_numbers,
+    may_depend_on_decimal_mark,
+    read_numbers,
+    spelled_as_numbers,
+)
+from vicinal._io.text_arrays import holds, without
 
 _TOTALS = {"total", "totals", "grand total", "sum"}
 
 
 @dataclass
 class Notation:
-    """How a file writes its values. All its blocks share one."""
+    """How to type a file's values. All its blocks share one."""
 
     decimal: str | None  # if not given, settled by the first block that shows it
     date_order: str | None  # likewise
     missing: tuple[str, ...]
+    dates_as_text: bool
 
     @cached_property
     def missing_numbers(self) -> list[float]:
@@ -127,17 +135,17 @@ class Block:
         """Read a column that must hold numbers."""
         column = self.column(name)
         if _is_numeric(column):
-            return self._stored(name)
+            return self._as_stored(name)
         try:
-            return self._without_codes(notation.read_numbers(*self._with_decimal(name, column)))
-        except notation.StrayCellError as error:
+            return self._without_codes(read_numbers(*self._with_decimal(name, column)))
+        except StrayCellError as error:
             raise self.error(
                 name, error.position, f"{error}; correct it, or leave it empty"
             ) from None
 
     def labels(self, name: str) -> pd.Series:
-        """Read a column of labels as they are written. ``NA`` is a gap only among numbers."""
-        labels = notation.as_labels(self.column(name).cast(pa.string()))
+        """Read a column of labels as they are written. ``NA`` is missing only among numbers."""
+        labels = as_labels(self.column(name).cast(pa.string()))
         return labels.to_pandas().rename(name)
 
     def error(self, name: str, position: int, cause: str) -> ValueError:
@@ -160,12 +168,14 @@ class Block:
     def _names(self) -> Names:
         return Names(self.names)
 
-    def _stored(self, name: str) -> pd.Series:
+    def _as_stored(self, name: str) -> pd.Series:
         return self.column(name).to_pandas(date_as_object=False)
 
     def _text(self, name: str) -> pd.Series:
         column = self.column(name)
-        return column.cast(pa.string()).to_pandas() if _is_numeric(column) else self._stored(name)
+        return (
+            column.cast(pa.string()).to_pandas() if _is_numeric(column) else self._as_stored(name)
+        )
 
     def _without_codes(self, values: np.ndarray) -> np.ndarray:
         coded = np.isin(values, self.notation.missing_numbers)
@@ -174,10 +184,10 @@ class Block:
     def _inferred(self, name: str) -> np.ndarray | pd.Series:
         column = self.column(name)
         if column.type != pa.string():
-            return self._stored(name)
+            return self._as_stored(name)
         try:
-            values = notation.infer_numbers(*self._with_decimal(name, column))
-        except notation.StrayCellError as error:
+            values = infer_numbers(*self._with_decimal(name, column))
+        except StrayCellError as error:
             advice = (
                 "correct it, leave it empty, declare it with `missing=CODE`, or read the column "
                 f'as categories with `text="{name}"`'
@@ -187,12 +197,12 @@ class Block:
             return self._without_codes(values)
         head = column.drop_null()[:64]
         is_dates = holds(head, string.digits) and 2 * are_local(head).true_count > len(head)
-        return self._dates(name) if is_dates else self._stored(name)
+        return self._dates(name) if is_dates else self._as_stored(name)
 
     def _dates(self, name: str) -> pd.Series:
         column = self.column(name)
         if column.type != pa.string() or not are_local(column).true_count:
-            return self._stored(name)
+            return self._as_stored(name)
         dates = LocalDates(column)
         order = self.notation.date_order = self.notation.date_order or dates.shown_order()
         if (misfits := dates.misfits(order)).any():
@@ -200,7 +210,11 @@ class Block:
             if order is None:
                 cause = 'can be read two ways; add `dates="day-first"` or `dates="month-first"`'
             raise self.error(name, position, f"{column[position].as_py()!r} {cause}")
-        return dates.as_iso(order).to_pandas()
+        times = dates.parse(order)
+        if not self.notation.dates_as_text and np.isnat(times).sum() == column.null_count:
+            return pd.Series(times)
+        # Other cells stay as they are written, so that a message can quote them.
+        return pc.coalesce(as_iso(times), column).to_pandas()
 
     def _with_decimal(self, name: str, column: pa.Array) -> tuple[pa.Array, str]:
         """Return a column as text in which every number has one decimal mark, and that mark."""
@@ -213,19 +227,19 @@ class Block:
         return pc.coalesce(text, pc.replace_substring(column, ".", decimal)), decimal
 
     def _decimal(self, name: str, column: pa.Array) -> str:
-        """Return the decimal mark, and refuse a number that hangs on it where it is unknown."""
+        """Return the decimal mark. If it is unknown, refuse any number that depends on it."""
         is_plain = self.cells.separator == "," and not holds(column, ",")
-        if self.notation.decimal or is_plain or not notation.may_hang_on_mark(column):
+        if self.notation.decimal or is_plain or not may_depend_on_decimal_mark(column):
             return self.notation.decimal or "."
         if self._shown_decimal:
             self.notation.decimal = self._shown_decimal
             return self._shown_decimal
         # With nothing to show otherwise, a point is a decimal point, except between semicolons.
-        doubtful = pc.match_substring_regex(column, "[,.]" if self.cells.separator == ";" else ",")
+        ambiguous = pc.match_substring_regex(column, "[,.]" if self.cells.separator == ";" else ",")
         for mark in ".,":
-            doubtful = pc.and_(doubtful, notation.spelled_as_numbers(column, mark))
-        if doubtful.true_count:
-            position = pc.index(doubtful, True).as_py()
+            ambiguous = pc.and_(ambiguous, spelled_as_numbers(column, mark))
+        if ambiguous.true_count:
+            position = pc.index(ambiguous, True).as_py()
             cause = f"{column[position].as_py()!r} may hold a decimal mark or a thousands mark"
             advice = 'say which with `decimal="."` or `decimal=","`'
             raise self.error(name, position, f"{cause}; {advice}")
@@ -239,7 +253,7 @@ class Block:
             lead = 0
             for column in batch.columns:
                 if column.type == pa.string() and holds(column, ".,"):
-                    point, comma = (notation.spelled_as_numbers(column, mark) for mark in ".,")
+                    point, comma = (spelled_as_numbers(column, mark) for mark in ".,")
                     lead += point.true_count - comma.true_count
             if lead:
                 return "." if lead > 0 else ","

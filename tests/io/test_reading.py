@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vicinal import read_table
-from vicinal._tables.reading import TableFile, delimited
+from vicinal._io.file import TableFile
+from vicinal._io.formats import delimited
 
 CLEAN = "kind,mass,wing\nwren,9.5,48\nrook,310.25,\njay,,180\nwren,10,47\n"
 EXPECTED = pd.DataFrame(
@@ -21,16 +22,6 @@ EXPECTED = pd.DataFrame(
         "wing": [48, np.nan, 180, 47],
     }
 )
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="birds.csv", **options):
-        path = tmp_path / name
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(path, **options)
-
-    return read
 
 
 def column(*cells, separator=","):
@@ -181,6 +172,13 @@ def test_dates_become_iso_text(read, cells):
 def test_a_date_is_respelled_only_if_it_exists(read, cell, iso):
     dates = read(column("25/12/2023", "", "26/12/2023", cell))["x"]
     assert dates.fillna("").tolist() == ["2023-12-25", "", "2023-12-26", iso]
+
+
+def test_the_command_gets_local_dates_already_parsed(tmp_path):
+    path = tmp_path / "days.csv"
+    path.write_text(column("25/12/2023 13:05", ""))
+    days = TableFile(path).whole().frame()["x"]
+    assert days.tolist() == [pd.Timestamp("2023-12-25 13:05"), pd.NaT]
 
 
 def test_a_doubtful_order_of_day_and_month_is_asked_for(read):

@@ -5,7 +5,8 @@ import os
 import pyarrow as pa
 import pytest
 
-from vicinal._tables.writing import replacing, write_csv
+from vicinal._io.atomic import replacing
+from vicinal._io.writing import write_csv
 
 
 def written(columns):

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vicinal._tables.cells import GAPS
-from vicinal._tables.reading.header import Header
-from vicinal._tables.text_arrays import holds, utf8, without
+from vicinal._io.header import Header
+from vicinal._io.missing import MISSING_MARKS
+from vicinal._io.text_arrays import holds, utf8, without
 
 
 class Cells(NamedTuple):
@@ -82,6 +82,6 @@ def stripped(column: pa.Array) -> pa.Array:
 
 def with_nulls(column: pa.Array) -> pa.Array:
     """Make null the cells that mean a missing value in any column."""
-    if not holds(column, "".join(GAPS)):
+    if not holds(column, "".join(MISSING_MARKS)):
         return column
-    return without(column, pc.is_in(column, pa.array(GAPS)))
+    return without(column, pc.is_in(column, pa.array(MISSING_MARKS)))

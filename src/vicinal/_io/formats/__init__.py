@@ -1,6 +1,7 @@
 """The file formats, by extension.
 
-A format is a module whose ``read(stream, options)`` yields the file's rows as `Cells`.
+A format is a module whose ``read(stream, options)`` yields the file's rows as `Cells`. To add
+one, write that module and list it in `READERS`.
 """
 
 from __future__ import annotations
@@ -9,9 +10,9 @@ from collections.abc import Callable, Iterator
 from pathlib import PurePath
 from typing import IO
 
-from vicinal._tables.reading import arff, delimited, parquet, workbook
-from vicinal._tables.reading.layout import Cells
-from vicinal._tables.reading.options import ReadOptions
+from vicinal._io.cells import Cells
+from vicinal._io.formats import arff, delimited, parquet, workbook
+from vicinal._io.options import ReadOptions
 
 Reader = Callable[[IO[bytes], ReadOptions], Iterator[Cells]]
 

@@ -8,9 +8,9 @@ from typing import IO
 
 import pyarrow as pa
 
-from vicinal._tables.reading.header import check_names
-from vicinal._tables.reading.layout import Cells, tidy_text
-from vicinal._tables.reading.options import ReadOptions
+from vicinal._io.cells import Cells, tidy_text
+from vicinal._io.header import check_names
+from vicinal._io.options import ReadOptions
 
 _BLOCK_ROWS = 1 << 16
 

@@ -1,4 +1,4 @@
-"""Numbers as files spell them: decimal commas, thousands marks, symbols and gaps."""
+"""Numbers as files spell them: decimal commas, thousands marks, symbols and missing values."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vicinal._tables.cells import GAP_WORDS
-from vicinal._tables.text_arrays import any_starts_with, holds, without
+from vicinal._io.missing import MISSING_WORDS
+from vicinal._io.text_arrays import any_starts_with, holds, without
 
-_GAP_WORDS = pa.array(GAP_WORDS)
+_MISSING_WORDS = pa.array(MISSING_WORDS)
 _SPACES = " \u00a0\u202f"
 _CURRENCY = r"\p{Sc}"
 _SIGN = "[-+\u2212]"
@@ -41,8 +41,8 @@ def spelled_as_numbers(cells: pa.Array, decimal: str) -> pa.Array:
     return pc.match_substring_regex(cells, f"^{before}{number}{after}$")
 
 
-def may_hang_on_mark(cells: pa.Array) -> bool:
-    """Tell whether a point cannot just be taken for the decimal mark: 1,5 or 1.500, but not 1.5."""
+def may_depend_on_decimal_mark(cells: pa.Array) -> bool:
+    """Tell whether the decimal mark must be known first: for 1,5 or 1.500, but not for 1.5."""
     if holds(cells, ","):
         return _any_match(cells, r"^\D{0,3}[\d.' ]*,\d")
     if not holds(cells, ".") or _any_match(cells, r"\.(\d\d?|\d{4,})$|^-?0\."):
@@ -51,8 +51,8 @@ def may_hang_on_mark(cells: pa.Array) -> bool:
 
 
 def read_numbers(cells: pa.Array, decimal: str = ".") -> np.ndarray:
-    """Read stripped text as float64, with NaN for gaps, or raise `StrayCellError`."""
-    return _finished(cells, decimal, _plain_numbers(cells, decimal))
+    """Read stripped text as float64, with NaN where missing, or raise `StrayCellError`."""
+    return _as_floats(cells, decimal, _plain_numbers(cells, decimal))
 
 
 def infer_numbers(cells: pa.Array, decimal: str = ".") -> np.ndarray | None:
@@ -67,7 +67,7 @@ def infer_numbers(cells: pa.Array, decimal: str = ".") -> np.ndarray | None:
     if plain is None and not _mostly_numbers(cells, decimal):
         return None
     try:
-        values = _finished(cells, decimal, plain)
+        values = _as_floats(cells, decimal, plain)
     except StrayCellError:
         if _holds_codes(cells):
             return None
@@ -83,12 +83,12 @@ def infer_numbers(cells: pa.Array, decimal: str = ".") -> np.ndarray | None:
 
 def as_labels(cells: pa.Array) -> pa.Array:
     """Blank ``NA`` and its like if every other label is a number. ``None`` is always a label."""
-    gaps = pc.and_(_numeric_gaps(cells), pc.not_equal(pc.ascii_lower(cells), "none"))
-    if not gaps.true_count:
+    missing = pc.and_(_are_missing_words(cells), pc.not_equal(pc.ascii_lower(cells), "none"))
+    if not missing.true_count:
         return cells
-    others = without(cells, gaps).drop_null().unique()
+    others = without(cells, missing).drop_null().unique()
     numbered = len(others) > 1 and not spelled_as_numbers(others, ".").false_count
-    return without(cells, gaps) if numbered and not _holds_codes(others) else cells
+    return without(cells, missing) if numbered and not _holds_codes(others) else cells
 
 
 def _any_match(cells: pa.Array, pattern: str) -> bool:
@@ -97,17 +97,17 @@ def _any_match(cells: pa.Array, pattern: str) -> bool:
 
 
 def _are_words(cells: pa.Array) -> bool:
-    """Rule numbers out at a glance, as most columns of text allow."""
+    """Tell quickly that a column holds no numbers, from the first byte of each cell."""
     if cells.null_count == len(cells) or any_starts_with(cells, _INITIALS):
         return False
     return not pc.match_substring_regex(cells[:64], _NAMED_MONEY).true_count
 
 
-def _finished(cells: pa.Array, decimal: str, numbers: pa.Array | None) -> np.ndarray:
-    """Return the plain reading if there was one, or else the slower one; refuse strays."""
+def _as_floats(cells: pa.Array, decimal: str, numbers: pa.Array | None) -> np.ndarray:
+    """Return ``numbers``, or parse the cells the slow way if it is None. Refuse stray words."""
     if numbers is None:
         distinct = cells.dictionary_encode()
-        numbers = dressed_numbers(distinct.dictionary, decimal).take(distinct.indices)
+        numbers = formatted_numbers(distinct.dictionary, decimal).take(distinct.indices)
     values = numbers.to_numpy(zero_copy_only=False, writable=True)
     if (strays := np.flatnonzero(np.isinf(values))).size:
         raise StrayCellError(int(strays[0]), cells[strays[0]].as_py())
@@ -118,21 +118,21 @@ def _thousands_marks(decimal: str) -> str:
     return ("," if decimal == "." else ".") + "'" + _SPACES
 
 
-def _numeric_gaps(cells: pa.Array) -> pa.Array:
-    return pc.is_in(pc.ascii_lower(cells), _GAP_WORDS)
+def _are_missing_words(cells: pa.Array) -> pa.Array:
+    return pc.is_in(pc.ascii_lower(cells), _MISSING_WORDS)
 
 
 def _plain_numbers(cells: pa.Array, decimal: str) -> pa.Array | None:
-    """Convert a column of bare numbers and gaps, the usual case, with no regular expression."""
+    """Convert a column of bare or missing numbers, the usual case, with no regular expression."""
     if decimal == "," and holds(cells, "."):
         return None
     try:
         # Arrow spends long on each cell that it cannot cast, so let a few cells fail first.
         cells = _with_points(cells, decimal)
-        gaps = _numeric_gaps(head := cells[:64])
-        without(head, gaps).cast(pa.float64())
-        if gaps.true_count or holds(cells, "Nn"):
-            cells = without(cells, _numeric_gaps(cells))
+        missing = _are_missing_words(head := cells[:64])
+        without(head, missing).cast(pa.float64())
+        if missing.true_count or holds(cells, "Nn"):
+            cells = without(cells, _are_missing_words(cells))
         return cells.cast(pa.float64())
     except pa.ArrowInvalid:
         return None
@@ -147,7 +147,7 @@ def _with_points(cells: pa.Array, decimal: str) -> pa.Array:
     return pa.StringArray.from_buffers(len(cells), offsets, swapped, valid, offset=cells.offset)
 
 
-def dressed_numbers(cells: pa.Array, decimal: str) -> pa.Array:
+def formatted_numbers(cells: pa.Array, decimal: str) -> pa.Array:
     """Convert numbers with thousands marks or symbols. Words become infinity."""
     symbols = f"[{_thousands_marks(decimal)}{_CURRENCY}]"
     bare = pc.replace_substring_regex(cells, symbols, "")
@@ -157,13 +157,13 @@ def dressed_numbers(cells: pa.Array, decimal: str) -> pa.Array:
         spelled_as_numbers(cells, decimal),
         pc.invert(pc.match_substring_regex(cells, "[eE].*%")),
     )
-    return without(pc.if_else(readable, bare, "inf"), _numeric_gaps(cells)).cast(pa.float64())
+    return without(pc.if_else(readable, bare, "inf"), _are_missing_words(cells)).cast(pa.float64())
 
 
 def _mostly_numbers(cells: pa.Array, decimal: str) -> bool:
     """Tell measurements with some words among them from categories with some numbers."""
     distinct, counts = pc.value_counts(cells.drop_null()).flatten()
-    kept = pc.invert(_numeric_gaps(distinct))
+    kept = pc.invert(_are_missing_words(distinct))
     distinct, counts = distinct.filter(kept), counts.filter(kept).to_numpy()
     is_number = spelled_as_numbers(distinct, decimal).to_numpy(zero_copy_only=False)
     numbers, words = counts[is_number].sum(), counts[~is_number].sum()

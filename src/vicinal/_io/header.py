@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal._tables.cells import GAP_WORDS, GAPS
-from vicinal._tables.names import key
+from vicinal._io.missing import MISSING_MARKS, MISSING_WORDS
+from vicinal._io.names import key
 
 SAMPLE_LINES = 200
 """The header and the separator are found from so many lines."""
@@ -21,7 +21,7 @@ MAX_COLUMNS = 25_000
 NUMBER = re.compile(r"[-+\u2212]?[$€£]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?( ?[%€])?(?<!,)")
 """Roughly what a number looks like, whatever its decimal mark."""
 
-_MISSING = frozenset(GAPS + GAP_WORDS)
+_MISSING = frozenset(MISSING_MARKS + MISSING_WORDS)
 _TARGET_NAMES = frozenset({"class", "label", "labels", "target", "y"})
 _YEARS = range(1800, 2200)
 

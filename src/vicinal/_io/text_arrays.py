@@ -1,4 +1,4 @@
-"""Quick looks at Arrow arrays of text, by way of their bytes."""
+"""Fast checks on Arrow arrays of text, made directly on their bytes."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 _NO_TEXT = pa.scalar(None, pa.string())
 
 
-def without(cells: pa.Array, gaps: pa.Array) -> pa.Array:
-    """Blank the cells where ``gaps`` is true."""
-    return pc.if_else(gaps, _NO_TEXT, cells) if gaps.true_count else cells
+def without(cells: pa.Array, missing: pa.Array) -> pa.Array:
+    """Make null the cells where ``missing`` is true."""
+    return pc.if_else(missing, _NO_TEXT, cells) if missing.true_count else cells
 
 
 def holds(cells: pa.Array, characters: str) -> bool:

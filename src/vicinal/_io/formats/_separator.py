@@ -6,7 +6,7 @@ import csv
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from vicinal._tables.reading.header import NUMBER, check_width
+from vicinal._io.header import NUMBER, check_width
 
 SPACES = " "
 """The separator that stands for any run of spaces and tabs."""

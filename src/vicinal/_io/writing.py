@@ -1,47 +1,16 @@
-"""Write files whole or not at all, and CSV that a spreadsheet will not run."""
+"""Writing tables, as CSV that a spreadsheet will not run."""
 
 from __future__ import annotations
 
-import contextlib
-import os
-import secrets
-import shutil
-from collections.abc import Iterator
-from pathlib import Path
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vicinal._tables.names import printable
-from vicinal._tables.notation import spelled_as_numbers
-from vicinal._tables.text_arrays import holds
-
-
-@contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """Open a file that takes the place of ``path`` only once it is complete."""
-    if os.path.exists(path) and not os.path.isfile(path):
-        with open(path, "wb") as stream:  # a pipe or a device cannot be replaced
-            yield stream
-        return
-    target = Path(path).resolve()
-    draft = target.with_name(f".{secrets.token_hex(8)}.part")
-    try:
-        with open(draft, "xb") as stream:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        os.replace(draft, target)
-    except OSError as error:
-        if error.filename == str(draft):
-            error.filename = os.fspath(path)
-        raise
-    finally:
-        draft.unlink(missing_ok=True)
+from vicinal._io.names import printable
+from vicinal._io.numbers import spelled_as_numbers
+from vicinal._io.text_arrays import holds
 
 
 def write_csv(table: pa.Table, stream: IO[bytes], *, header: bool) -> None:
@@ -73,10 +42,10 @@ def _as_cells(column: pa.Array) -> pa.Array:
     text = column.cast(pa.string()).fill_null("")
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return text
-    return _quoted(_defused(text))
+    return _quoted(_without_formulas(text))
 
 
-def _defused(text: pa.Array) -> pa.Array:
+def _without_formulas(text: pa.Array) -> pa.Array:
     """Put an apostrophe before text that a spreadsheet would take for a formula."""
     if not holds(text, "=+-@\t\r"):
         return text

@@ -12,12 +12,12 @@ from xml.etree.ElementTree import ParseError
 import numpy as np
 import pyarrow as pa
 
-from vicinal._tables.reading.compression import DAMAGE
-from vicinal._tables.reading.header import SAMPLE_LINES, Header, find_header
-from vicinal._tables.reading.layout import Cells, below_header
-from vicinal._tables.reading.options import ReadOptions
-from vicinal._tables.reading.sheets import Range, check_xlsx, measure_ods
-from vicinal._tables.text_arrays import without
+from vicinal._io.cells import Cells, below_header
+from vicinal._io.compression import DAMAGE
+from vicinal._io.formats._sheet_sizes import Range, check_xlsx, measure_ods
+from vicinal._io.header import SAMPLE_LINES, Header, find_header
+from vicinal._io.options import ReadOptions
+from vicinal._io.text_arrays import without
 
 
 def read(stream: IO[bytes], options: ReadOptions) -> Iterator[Cells]:

@@ -9,9 +9,9 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from vicinal._tables.reading.header import check_names
-from vicinal._tables.reading.layout import Cells, tidy_text
-from vicinal._tables.reading.options import ReadOptions
+from vicinal._io.cells import Cells, tidy_text
+from vicinal._io.header import check_names
+from vicinal._io.options import ReadOptions
 
 _BLOCK_CELLS = 1 << 20
 _ATTRIBUTE = re.compile(r"""\s*@attribute\s+("[^"]*"|'[^']*'|[^\s{]+)\s*(.*)""", re.IGNORECASE)

@@ -17,11 +17,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from vicinal._tables.reading.header import SAMPLE_LINES, extent, find_header
-from vicinal._tables.reading.layout import Cells, below_header
-from vicinal._tables.reading.options import ReadOptions
-from vicinal._tables.reading.separator import SPACES, find_separator, records
-from vicinal._tables.text_arrays import holds
+from vicinal._io.cells import Cells, below_header
+from vicinal._io.formats._separator import SPACES, find_separator, records
+from vicinal._io.header import SAMPLE_LINES, extent, find_header
+from vicinal._io.options import ReadOptions
+from vicinal._io.text_arrays import holds
 
 _BLOCK_CHARACTERS = 1 << 22
 _PIECES = 4  # of a block, which Arrow's threads share
