@@ -10,6 +10,7 @@ HEADERLESS = [
     "1,2,a\n3,4,b\n5,6,c\n",
     "0,1,a\n1,0,b\n1,1,c\n",
     "low,small,bad\nhigh,big,good\nlow,big,good\n",
+    "no,good\nyes,bad\nno,good\n",
     "y,n,y\nn,n,y\ny,y,n\n",
     "?,small\nhigh,big\nlow,big\n",
     "1,2,3,4.5,6\n2,3,4,5,7\n1,3,3,4,6\n",
@@ -38,7 +39,6 @@ def test_a_first_row_of_data_is_never_lost(read, content):
     "content",
     [
         "size,colour\nlow,red\nhigh,red\n",
-        "size,colour\nlow,red\nsize,colour\nhigh,red\n",
         "0,1,2,3\n5,1,2,7\n0,4,4,3\n",
         "0,1\n0.5,0.25\n0.75,1.5\n",
         "400,402,404,406,408\n0.1,0.2,0.2,0.4,0.1\n0.3,0.2,0.1,0.4,0.2\n",
@@ -50,6 +50,11 @@ def test_a_first_row_of_data_is_never_lost(read, content):
 )
 def test_names_that_resemble_data_are_still_names(read, content):
     assert read(content).columns.tolist() == content.partition("\n")[0].split(",")
+
+
+def test_a_repeated_header_is_named_as_a_stray_row(read):
+    with pytest.raises(ValueError, match=r"line 4\): 'n' is not a plain"):
+        read("kind,n\na,1\nb,2\nkind,n\nc,3\n")
 
 
 def test_a_header_can_be_insisted_on(read):
@@ -97,6 +102,7 @@ def test_columns_between_runs_of_spaces_are_read(read, rows, names):
         ("a, b, c\n1, 2, 3\n4, 5, 6\n", (2, 3)),
         ("a , b , c\n1 , 2 , 3\n4 , 5 , 6\n", (2, 3)),
         ("a\tb\tc\n1\t\t3\n4\t5\t6\n", (2, 3)),
+        ("size kind\n" + "low bad\nhigh good\n" * 6, (12, 2)),
         ("size rank kind\nlow small bad\nhigh big good\n", (2, 3)),
     ],
 )

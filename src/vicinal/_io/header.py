@@ -111,11 +111,12 @@ def _trimmed(row: list[str]) -> list[str]:
 
 def _looks_like_data(first: list[str], body: list[list[str]]) -> bool:
     """Compare each cell of the first row with the cells below it."""
-    # Files that were put end to end repeat their header, which does not make it data.
-    body = [row for row in body if _trimmed(row[: len(first)]) != first]
-    is_data, numbers = False, []
+    # A row that recurs is data, unless the others show it to be a header, as where files were put
+    # end to end.
+    others = [row for row in body if _trimmed(row[: len(first)]) != first]
+    is_data, numbers = len(others) < len(body), []
     for place, cell in enumerate(first):
-        below = [row[place].strip() for row in body if place < len(row)]
+        below = [row[place].strip() for row in others if place < len(row)]
         below = [value for value in below if value.casefold() not in _MISSING]
         if not cell or not below:
             continue

@@ -64,7 +64,9 @@ def _spaces_are_better(sample: list[str], rival: list[list[str]]) -> bool:
         return False
     cells = [cell for row in rows for cell in row]
     n_numbers = sum(NUMBER.fullmatch(cell) is not None for cell in cells)
-    is_even = regularity == len(rows) and (n_numbers > 0 or len(rows[0]) > 2)
+    # Two words on each line may be one column of names, but names would not repeat much.
+    may_be_names = not n_numbers and len(rows[0]) == 2 and 2 * len(set(cells)) > len(rows)
+    is_even = regularity == len(rows) and not may_be_names
     if not is_even and 2 * n_numbers <= len(cells):
         return False
     if not to_beat:
