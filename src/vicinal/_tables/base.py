@@ -15,6 +15,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal._estimators.validation import check_targets
+from vicinal._io.header import MAX_COLUMNS
 from vicinal._io.names import Names, key, set_apart
 from vicinal._state import State, Stateful
 from vicinal._tables.assessment import Assessment, assessments
@@ -24,8 +25,6 @@ from vicinal._tables.inputs import KnownTargets, as_frame, as_series, is_frame, 
 from vicinal._tables.missing import as_codes
 from vicinal._tables.summary import Summary, summarize
 from vicinal._tables.vote import PlainVote
-
-MAX_COLUMNS = 25_000
 
 
 class TableModel(Stateful, BaseEstimator, ABC):

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from vicinal._io.dates import parse_iso
 from vicinal._io.missing import MISSING_MARKS, MISSING_WORDS
 from vicinal._io.numbers import formatted_numbers
 from vicinal._tables.cells import Text, Tidy, as_text
@@ -20,7 +20,6 @@ Floats = NDArray[np.float64]
 TRUTH_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 LARGEST_NUMBER = 1e150  # Squares of differences stay finite.
-_ISO_DATE = r"^\d{4}[-/]\d{1,2}[-/]\d{1,2}"
 
 
 class Reading(NamedTuple):
@@ -88,13 +87,7 @@ def _numbers(keys: list[str]) -> Floats:
 
 
 def _days(keys: list[str]) -> Floats:
-    texts, days = pa.array(keys, pa.string()), np.full(len(keys), np.nan)
-    dated = pc.match_substring_regex(texts, _ISO_DATE)
-    if dated.true_count:
-        dates = pc.ascii_upper(texts.filter(dated)).to_numpy(zero_copy_only=False)
-        times = pd.to_datetime(dates, format="ISO8601", errors="coerce", utc=True, cache=False)
-        days[dated.to_numpy(zero_copy_only=False)] = _since_1970(times.tz_localize(None).to_numpy())
-    return days
+    return _since_1970(parse_iso(pa.array(keys, pa.string())))
 
 
 def _since_1970(times: np.ndarray) -> Floats:
