@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from vicinal._io.names import Names
-from vicinal._tables.cells import tidy
+from vicinal._tables.cells import raw_column
 from vicinal._tables.columns import CODE_WIDTH
-from vicinal._tables.encoder import Encoder
+from vicinal._tables.encoder import TableEncoder
 from vicinal._tables.flags import InputFlags
 from vicinal._tables.inference import LeftOut, infer
 
@@ -24,13 +24,13 @@ DATES = pd.Series(pd.date_range("2020-01-01", periods=N, freq="D"))
 
 def verdict(cells, name="c"):
     cells = pd.Series(cells, name=name)
-    return infer(name, tidy(cells), cells.dtype == "category")
+    return infer(name, raw_column(cells), cells.dtype == "category")
 
 
 def encode(cells, new=None):
-    encoder = Encoder.unweighted([verdict(cells).column])
-    readings = encoder.read(pd.DataFrame({"c": cells if new is None else new}))
-    return encoder.points(readings), InputFlags(encoder, readings).texts().tolist()
+    encoder = TableEncoder.unweighted([verdict(cells).column])
+    parsed_table = encoder.read(pd.DataFrame({"c": cells if new is None else new}))
+    return encoder.points(parsed_table), InputFlags(encoder, parsed_table).texts().tolist()
 
 
 @pytest.mark.parametrize(

@@ -17,14 +17,6 @@ from vicinal import TableClassifier, TableRegressor
 PENGUINS = Path(__file__).parents[2] / "examples" / "penguins.csv"
 
 
-@pytest.fixture(scope="module", autouse=True)
-def scan_only():
-    """Every engine gives the same answers, and the NumPy scan needs no compiling."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("vicinal._search.planner.compiling.LOAD_SECONDS", float("inf"))
-        yield
-
-
 @pytest.fixture(scope="module")
 def penguins():
     return pd.read_csv(PENGUINS)

@@ -8,11 +8,6 @@ from vicinal._tables import weighting
 from vicinal._tables.validation import Validation
 
 
-@pytest.fixture(autouse=True)
-def scan_only(monkeypatch):
-    monkeypatch.setattr("vicinal._search.planner.compiling.LOAD_SECONDS", float("inf"))
-
-
 @pytest.fixture
 def points():
     return np.random.default_rng(0).normal(size=(300, 6))

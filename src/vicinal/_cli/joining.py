@@ -15,8 +15,8 @@ from vicinal._io.block import Block
 from vicinal._io.file import TableFile
 from vicinal._io.names import set_apart
 from vicinal._io.writing import write_csv
-from vicinal._tables.cells import Text, Tidy, tidy
-from vicinal._tables.columns import Category, Source
+from vicinal._tables.cells import RawColumn, Text, raw_column
+from vicinal._tables.columns import CategoryEncoder, ColumnParser
 from vicinal._tables.inference import Used, infer
 
 EARTH_RADIUS_KM = 6371.0088  # the mean radius
@@ -52,10 +52,10 @@ class _Attributes:
     def __init__(self, right: Block, on: Sequence[str], raw: bool) -> None:
         self.names = files.named_columns(right, on)
         frame = right.frame(self.names, numbers=self.names if raw else ())
-        self.sources: list[Source] = []
+        self.sources: list[ColumnParser] = []
         self.scales: dict[str, float] = {}
         for name in self.names:
-            cells = tidy(frame[name])
+            cells = raw_column(frame[name])
             self.sources.append(source := _source(name, cells))
             if source.kind != "category":
                 spread = pd.Series(source.read(cells).values).std(ddof=0)
@@ -65,15 +65,15 @@ class _Attributes:
         frame = block.frame_as({source.name: source.kind for source in self.sources})
         parts = []
         for source, spelling in zip(self.sources, frame.columns, strict=True):
-            reading = source.read(cells := tidy(frame[spelling]))
-            if isinstance(source, Category):
-                parts.append(np.where(reading.gaps[:, None], np.nan, source.encode(reading)))
-            elif reading.unread.any():
-                position = int(reading.unread.argmax())
+            parsed = source.read(cells := raw_column(frame[spelling]))
+            if isinstance(source, CategoryEncoder):
+                parts.append(np.where(parsed.missing[:, None], np.nan, source.encode(parsed)))
+            elif parsed.unread.any():
+                position = int(parsed.unread.argmax())
                 cause = f"{str(cells[position])!r} is not a {source.kind}"
                 raise block.error(spelling, position, cause)
             else:
-                parts.append(reading.values / self.scales[source.name])
+                parts.append(parsed.values / self.scales[source.name])
         return np.column_stack(parts)
 
 
@@ -120,14 +120,14 @@ def join(
             warnings.warn(f"{file}: rows with a gap were not matched: {count:,}", stacklevel=1)
 
 
-def _source(name: str, cells: Tidy) -> Source:
+def _source(name: str, cells: RawColumn) -> ColumnParser:
     """Read a column as a model would, but keep one that it would leave out: it was asked for."""
     if not isinstance(cells, Text):
-        return Source(name, "date" if cells.dtype.kind == "M" else "number", [])
+        return ColumnParser(name, "date" if cells.dtype.kind == "M" else "number", [])
     verdict = infer(name, cells)
     if isinstance(verdict, Used) and not verdict.column.levels:
         return verdict.column
-    return Category.of(name, cells.key_counts(), has_gaps=False)
+    return CategoryEncoder.of(name, cells.key_counts(), has_missing=False)
 
 
 def _complete(points: np.ndarray) -> np.ndarray:

@@ -118,9 +118,11 @@ def _table(learned: State, parameters: State) -> State:
         factors = class_factors(labels, parameters["class_weight"])
     targets = {"name": learned["target"], "y": y, "classes": classes, "class_weights": factors}
     settings = {name: learned[name] for name in ("n_neighbors", "weights", "tuning")}
-    same = ("names", "named", "notes", "table", "columns", "part_weights")
+    same = ("names", "named", "notes", "table", "part_weights")
+    renamed = {"has_gaps": "has_missing"}
     return {name: learned[name] for name in same} | {
         "targets": targets | {name: learned[name] for name in ("rows", "n_dropped")},
+        "columns": [{renamed.get(k, k): x for k, x in c.items()} for c in learned["columns"]],
         "predictor": {"kind": "vote"} | settings,
         "report": learned["score"],
         "n_jobs": parameters["n_jobs"],

@@ -12,9 +12,9 @@ import pandas as pd
 from vicinal._estimators.conformal import _check_confidence
 from vicinal._io.names import Names, key
 from vicinal._tables.calibration import Calibration
-from vicinal._tables.cells import tidy
+from vicinal._tables.cells import raw_column
 from vicinal._tables.copies import distinct
-from vicinal._tables.encoder import Readings
+from vicinal._tables.encoder import ParsedTable
 from vicinal._tables.fitted import FittedState
 from vicinal._tables.flags import InputFlags, Marks
 from vicinal._tables.missing import blanked
@@ -40,11 +40,13 @@ class Assessment:
     def __init__(self, state: FittedState, frame: pd.DataFrame, flagged: bool) -> None:
         self._state, self._frame = state, frame
         only = None if flagged else set(state.predictor.columns_used)
-        self.readings: Readings = state.predictor.encoder.read(frame, state.origin.missing, only)
+        self.parsed_table: ParsedTable = state.predictor.encoder.read(
+            frame, state.origin.missing, only
+        )
 
     @cached_property
     def prediction(self) -> Prediction:
-        return self._state.predictor.predict(self.readings)
+        return self._state.predictor.predict(self.parsed_table)
 
     def labels(self) -> np.ndarray:
         """Return the predictions as the user writes them."""
@@ -79,12 +81,12 @@ class Assessment:
     def flags(self) -> np.ndarray:
         others = {}
         for shift, marks in self._shifted:
-            reading = self.readings.get(shift.column)
+            parsed = self.parsed_table.get(shift.column)
             if shift.kind == "time":
                 others[f"{shift.column}: after the training range"] = marks
             elif self._spelling(shift.column) is not None:
                 # An unseen category has its flag already.
-                marks = marks if reading is None else marks & ~reading.unread
+                marks = marks if parsed is None else marks & ~parsed.unread
                 others[f"{shift.column}: unseen group"] = marks
         return self._flags.texts(others)
 
@@ -95,7 +97,9 @@ class Assessment:
     @cached_property
     def _flags(self) -> InputFlags:
         predictor, time_columns = self._state.predictor, self._state.time_columns
-        return InputFlags(predictor.encoder, self.readings, time_columns, predictor.column_weights)
+        return InputFlags(
+            predictor.encoder, self.parsed_table, time_columns, predictor.column_weights
+        )
 
     def _calibrated(self, answer: Callable[[Calibration, Prediction], Any], warier: Any) -> Any:
         """Apply the calibration; for a row of a shift, take the `warier` of that and its own."""
@@ -114,7 +118,7 @@ class Assessment:
             marks = np.ones(len(self._frame), dtype=bool)
             if (spelling := self._spelling(shift.column)) is not None:
                 source, latest = self._state.seen[shift.column]
-                cells = blanked(tidy(self._frame[spelling]), self._state.origin.missing)
+                cells = blanked(raw_column(self._frame[spelling]), self._state.origin.missing)
                 values = source.read(cells).values
                 marks = values > latest if shift.kind == "time" else np.isnan(values)
             found.append((shift, marks))
@@ -142,11 +146,11 @@ class JackknifeAssessment(Assessment):
         return self._ask(self._state.predictor.estimator.predict_interval, confidence)
 
     def groundless(self) -> Marks:
-        return self._flags.groundless(self.readings, [])
+        return self._flags.groundless(self.parsed_table, [])
 
     def _remoteness(self) -> Floats:
         return self._ask(self._state.predictor.estimator.unusualness)
 
     def _ask(self, method: Callable[..., np.ndarray], *options: Any) -> Any:
-        points, places = distinct(self._state.predictor.encoder.points(self.readings))
+        points, places = distinct(self._state.predictor.encoder.points(self.parsed_table))
         return method(points, *options)[places]

@@ -229,7 +229,7 @@ class TableModel(Stateful, BaseEstimator, ABC):
         """
         state = self._state
         predictor, targets, table = state.predictor, state.targets, state.origin.table
-        found = predictor.explain(Assessment(state, self._frame(X, state), False).readings)
+        found = predictor.explain(Assessment(state, self._frame(X, state), False).parsed_table)
         nearest = found.pop("neighbor").to_numpy()
         found.insert(1, "row", targets.rows[nearest])
         found.insert(2, "label", targets.labels(targets.y[nearest]))

@@ -1,6 +1,6 @@
 """The three forms of a column: numbers, naive UTC times, and `Text`.
 
-`tidy` brings any pandas column to one of them, so that the rest of the package meets no other
+`raw_column` brings any pandas column to one of them, so that the rest of the package meets no other
 dtype and parses each distinct text only once.
 """
 
@@ -41,7 +41,7 @@ class Text:
         return np.bincount(self.codes[self.codes >= 0], minlength=len(self.texts))
 
     def key_counts(self) -> Counter[str]:
-        """Count the cells under each key, gaps aside."""
+        """Count the cells under each key, missing ones aside."""
         counts: Counter[str] = Counter()
         for name, count in zip(self.keys, self.counts().tolist(), strict=True):
             if count and name not in MISSING_MARKS:
@@ -59,10 +59,10 @@ class Text:
         return pd.Categorical.from_codes(codes - (len(used) - len(texts)), pd.Index(texts))
 
 
-Tidy = np.ndarray | Text
+RawColumn = np.ndarray | Text
 
 
-def tidy(cells: pd.Series) -> Tidy:
+def raw_column(cells: pd.Series) -> RawColumn:
     """Return a copy of a column as NumPy numbers, naive UTC times, or text."""
     if cells.dtype == object:
         cells = cells.infer_objects()

@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._tables import parsing
-from vicinal._tables.cells import Tidy
-from vicinal._tables.parsing import Floats, Reading
+from vicinal._tables.cells import RawColumn
+from vicinal._tables.parsing import Floats, ParsedColumn
 
 CODE_WIDTH = 16
 """The most coordinates that a category takes."""
@@ -28,14 +28,14 @@ _PARSERS = {"number": parsing.as_numbers, "date": parsing.as_days, "boolean": pa
 
 
 @dataclass(frozen=True)
-class Source:
+class ColumnParser:
     """A column of the table, and what to read it as."""
 
     name: str
     kind: str  # number, date, boolean, ordered or category
     levels: list[str]  # the keys of the last two
 
-    def read(self, cells: Tidy) -> Reading:
+    def read(self, cells: RawColumn) -> ParsedColumn:
         """Read the cells as this kind, whatever they hold."""
         if self.kind in _PARSERS:
             return _PARSERS[self.kind](cells)
@@ -47,12 +47,12 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Scale(Source):
+class NumericEncoder(ColumnParser):
     """A column whose values lie along a line: numbers, dates, booleans or ordered categories.
 
     Values map to positions by a rising broken line through (`knots`, `positions`): the mean of
     the standardised value and the standardised rank. The rank spreads out a skewed column's
-    crowded end and holds outliers in; the value keeps a wide gap wide.
+    crowded end and holds outliers in; the value keeps far values far apart.
     """
 
     knots: Floats
@@ -60,11 +60,11 @@ class Scale(Source):
     median: float
     spread: float
     cycles: list[float]
-    has_gaps: bool
+    has_missing: bool
 
     @classmethod
-    def of(cls, source: Source, values: Floats) -> Scale:
-        """Fit a scale to values that are not all gaps."""
+    def of(cls, source: ColumnParser, values: Floats) -> NumericEncoder:
+        """Fit an encoder to values that are not all missing."""
         name, kind, levels = source.name, source.kind, source.levels
         known = np.sort(values[~np.isnan(values)])
         knots = np.unique(_quantiles(known, _KNOT_SHARES))
@@ -81,11 +81,11 @@ class Scale(Source):
         )
 
         cycles = [days for days in _CYCLES_IN_DAYS if kind == "date" and _shows(known, days)]
-        has_gaps = len(known) < len(values)
+        has_missing = len(known) < len(values)
         centred = (positions - np.mean(positions)) / np.sqrt(8)
-        return cls(name, kind, levels, knots, centred, float(median), spread, cycles, has_gaps)
+        return cls(name, kind, levels, knots, centred, float(median), spread, cycles, has_missing)
 
-    def without_position(self) -> Scale:
+    def without_position(self) -> NumericEncoder:
         """Return an encoder that puts every value at 0, so that only its cycles tell it apart."""
         knots = np.array([-parsing.LARGEST_NUMBER, parsing.LARGEST_NUMBER])
         return replace(self, knots=knots, positions=np.zeros(2))
@@ -93,22 +93,22 @@ class Scale(Source):
     @property
     def widths(self) -> list[int]:
         """The number of coordinates in each part."""
-        return [1] + [2] * len(self.cycles) + [1] * self.has_gaps
+        return [1] + [2] * len(self.cycles) + [1] * self.has_missing
 
-    def encode(self, reading: Reading) -> Floats:
-        """Return the position, the phase in each cycle, and a mark for gaps."""
-        gaps = np.isnan(reading.values)
-        filled = np.where(gaps, self.median, reading.values)
+    def encode(self, parsed: ParsedColumn) -> Floats:
+        """Return the position, the phase in each cycle, and a mark for missing values."""
+        missing = np.isnan(parsed.values)
+        filled = np.where(missing, self.median, parsed.values)
         beyond = _damp(self._excess(filled), self.spread)
         coordinates = [_interpolate(filled, self.knots, self.positions) + 2 * beyond]
         for days in self.cycles:
             angle = 2 * np.pi * (filled % days) / days
-            coordinates += [~gaps * wave(angle) / np.sqrt(2) for wave in (np.cos, np.sin)]
-        return np.column_stack(coordinates + [gaps] * self.has_gaps)
+            coordinates += [~missing * wave(angle) / np.sqrt(2) for wave in (np.cos, np.sin)]
+        return np.column_stack(coordinates + [missing] * self.has_missing)
 
-    def far_out(self, reading: Reading) -> NDArray[np.bool_]:
+    def far_out(self, parsed: ParsedColumn) -> NDArray[np.bool_]:
         """Mark values that leave the training range by over half the usual spread."""
-        return np.abs(self._excess(reading.values)) > self.spread / 2
+        return np.abs(self._excess(parsed.values)) > self.spread / 2
 
     def _excess(self, values: Floats) -> Floats:
         return values - values.clip(self.knots[0], self.knots[-1])
@@ -137,21 +137,21 @@ def _shows(days: Floats, cycle: float) -> bool:
 
 
 @dataclass(frozen=True)
-class Category(Source):
+class CategoryEncoder(ColumnParser):
     """A column of unordered labels, each with a code about 1 from every other.
 
-    `codes` has a row for each level, one for a gap, and one for an unseen label: the origin,
-    equally far from all. Few levels get an axis each. Many get random directions in `CODE_WIDTH`
-    axes, which are nearly at right angles.
+    `codes` has a row for each level, one for a missing cell, and one for an unseen label: the
+    origin, equally far from all. Few levels get an axis each. Many get random directions in
+    `CODE_WIDTH` axes, which are nearly at right angles.
     """
 
     codes: Floats
 
     @classmethod
-    def of(cls, name: str, counts: Counter[str], has_gaps: bool) -> Category:
-        """Give each of the counted keys a code, and a gap too where the column has any."""
+    def of(cls, name: str, counts: Counter[str], has_missing: bool) -> CategoryEncoder:
+        """Give each of the counted keys a code, and missing cells too if there are any."""
         levels = sorted(counts, key=lambda level: (-counts[level], level))
-        count = len(levels) + has_gaps
+        count = len(levels) + has_missing
         if count <= CODE_WIDTH:
             directions = np.eye(count)
         else:
@@ -166,14 +166,16 @@ class Category(Source):
         """The number of coordinates in each part."""
         return [self.codes.shape[1]]
 
-    def encode(self, reading: Reading) -> Floats:
+    def encode(self, parsed: ParsedColumn) -> Floats:
         """Return each cell's code."""
-        gap = len(self.levels)
-        return self.codes[np.nan_to_num(reading.values, nan=gap).astype(np.intp) + reading.unread]
+        after_levels = len(self.levels)
+        return self.codes[
+            np.nan_to_num(parsed.values, nan=after_levels).astype(np.intp) + parsed.unread
+        ]
 
-    def far_out(self, reading: Reading) -> NDArray[np.bool_]:
+    def far_out(self, parsed: ParsedColumn) -> NDArray[np.bool_]:
         """Mark nothing: labels have no range."""
-        return np.zeros_like(reading.unread)
+        return np.zeros_like(parsed.unread)
 
 
-Column = Scale | Category
+ColumnEncoder = NumericEncoder | CategoryEncoder

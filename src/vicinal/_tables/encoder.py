@@ -10,27 +10,27 @@ import numpy as np
 import pandas as pd
 
 from vicinal._io.names import Names
-from vicinal._tables.cells import tidy
-from vicinal._tables.columns import Column
+from vicinal._tables.cells import raw_column
+from vicinal._tables.columns import ColumnEncoder
 from vicinal._tables.missing import blanked
-from vicinal._tables.parsing import Floats, Reading
+from vicinal._tables.parsing import Floats, ParsedColumn
 
-Readings = dict[str, Reading]
+ParsedTable = dict[str, ParsedColumn]
 """A table's columns, under the names that they had in training."""
 
 
 @dataclass(frozen=True)
-class Encoder:
+class TableEncoder:
     """The columns that a model reads, and a weight for each of their parts, in order."""
 
-    columns: list[Column]
+    columns: list[ColumnEncoder]
     weights: Floats
 
     @classmethod
-    def unweighted(cls, columns: list[Column]) -> Encoder:
+    def unweighted(cls, columns: list[ColumnEncoder]) -> TableEncoder:
         return cls(columns, np.ones(sum(len(column.widths) for column in columns)))
 
-    def weighted(self, weights: Floats) -> Encoder:
+    def weighted(self, weights: Floats) -> TableEncoder:
         return replace(self, weights=weights)
 
     @property
@@ -51,7 +51,7 @@ class Encoder:
         return dict(zip(names, (totals / totals.max()).tolist(), strict=True))
 
     @cached_property
-    def factors(self) -> list[tuple[Column, Floats]]:
+    def factors(self) -> list[tuple[ColumnEncoder, Floats]]:
         """Each column that has any weight, with the factor on each of its coordinates."""
         ends = np.cumsum([sum(column.widths) for column in self.columns])
         by_column = np.split(np.repeat(self.weights, self.widths), ends[:-1])
@@ -59,25 +59,25 @@ class Encoder:
 
     def read(
         self, table: pd.DataFrame, missing: Sequence[str] = (), only: Container[str] | None = None
-    ) -> Readings:
+    ) -> ParsedTable:
         """Find every column in `table`, and read all of them, or `only` some, as in training."""
         names = Names(table.columns.tolist())
         spellings = {column.name: names.find(column.name) for column in self.columns}
         return {
-            column.name: column.read(blanked(tidy(table[spellings[column.name]]), missing))
+            column.name: column.read(blanked(raw_column(table[spellings[column.name]]), missing))
             for column in self.columns
             if only is None or column.name in only
         }
 
-    def points(self, readings: Readings) -> Floats:
+    def points(self, parsed_table: ParsedTable) -> Floats:
         """Return the weighted coordinates of the rows, but none that has no weight."""
-        n_rows = len(next(iter(readings.values())).values)
+        n_rows = len(next(iter(parsed_table.values())).values)
         points = np.empty((n_rows, sum(np.count_nonzero(factors) for _, factors in self.factors)))
         start = 0
         for column, factors in self.factors:
-            reading = readings[column.name]
+            parsed = parsed_table[column.name]
             used = np.flatnonzero(factors)
-            points[:, start : start + len(used)] = (column.encode(reading) * factors)[:, used]
+            points[:, start : start + len(used)] = (column.encode(parsed) * factors)[:, used]
             start += len(used)
         return points
 

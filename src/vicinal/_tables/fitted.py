@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from vicinal._tables.calibration import Calibration
-from vicinal._tables.cells import Text, Tidy, as_text
-from vicinal._tables.columns import Category, Scale, Source
-from vicinal._tables.encoder import Encoder
+from vicinal._tables.cells import RawColumn, Text, as_text
+from vicinal._tables.columns import CategoryEncoder, ColumnParser, NumericEncoder
+from vicinal._tables.encoder import TableEncoder
 from vicinal._tables.parsing import Floats
 from vicinal._tables.predictor import Predictor, TrainingSet
 from vicinal._tables.shifts import Shift
@@ -21,8 +21,8 @@ from vicinal._tables.vote import PlainVote
 
 # The classes that a stored model can name.
 _PREDICTORS: dict[str, type[Predictor]] = {PlainVote.kind: PlainVote}
-_ENCODERS: dict[str, Any] = {"category": Category}
-_ENCODERS |= dict.fromkeys(("number", "date", "boolean", "ordered"), Scale)
+_ENCODERS: dict[str, Any] = {"category": CategoryEncoder}
+_ENCODERS |= dict.fromkeys(("number", "date", "boolean", "ordered"), NumericEncoder)
 
 
 class Origin(NamedTuple):
@@ -31,7 +31,7 @@ class Origin(NamedTuple):
     names: list[str]  # Of all the columns of X.
     named: bool  # False where X was a plain array.
     notes: dict[str, str]  # How each column was read, or why it was left out.
-    table: dict[str, Tidy]  # The rows that had a target, without the ignored columns.
+    table: dict[str, RawColumn]  # The rows that had a target, without the ignored columns.
     missing: list[str]  # The codes that stand for a missing value.
 
 
@@ -65,15 +65,17 @@ class FittedState:
     n_jobs: int | None
 
     @cached_property
-    def seen(self) -> dict[str, tuple[Source, float]]:
+    def seen(self) -> dict[str, tuple[ColumnParser, float]]:
         """For the column of each shift: how to read it, and the greatest value in training."""
         seen, encoders = {}, {column.name: column for column in self.predictor.encoder.columns}
         for shift in self.shifts:
             name, cells = shift.column, self.origin.table[shift.column]
-            source: Source = Source(name, "date", [])
-            if shift.kind == "group" and not isinstance(source := encoders.get(name), Category):
+            source: ColumnParser = ColumnParser(name, "date", [])
+            if shift.kind == "group" and not isinstance(
+                source := encoders.get(name), CategoryEncoder
+            ):
                 text = cells if isinstance(cells, Text) else as_text(pd.Series(cells))
-                source = Source(name, "category", list(text.key_counts()))
+                source = ColumnParser(name, "category", list(text.key_counts()))
             seen[name] = source, float(np.nanmax(source.read(cells).values))
         return seen
 
@@ -106,8 +108,8 @@ class FittedState:
         origin = Origin._make(state[name] for name in Origin._fields)._replace(table=table)
         columns = [_ENCODERS[column["kind"]](**column) for column in state["columns"]]
         data = TrainingSet(
-            encoder=Encoder(columns, state["part_weights"]),
-            readings={column.name: column.read(table[column.name]) for column in columns},
+            encoder=TableEncoder(columns, state["part_weights"]),
+            parsed_table={column.name: column.read(table[column.name]) for column in columns},
             y=targets.y,
             classes=targets.classes,
             class_weights=targets.class_weights,
@@ -144,11 +146,11 @@ def _checked(targets: Targets) -> Targets:
     return targets._replace(y=y.astype(np.intp, copy=False))
 
 
-def _pack(cells: Tidy) -> Any:
+def _pack(cells: RawColumn) -> Any:
     return {"texts": cells.texts, "codes": cells.codes} if isinstance(cells, Text) else cells
 
 
-def _unpack(packed: Any, n_rows: int) -> Tidy:
+def _unpack(packed: Any, n_rows: int) -> RawColumn:
     values = packed["codes"] if isinstance(packed, dict) else packed
     if values.shape != (n_rows,):
         raise ValueError("its columns differ in length")

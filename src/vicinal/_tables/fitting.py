@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from vicinal._tables import groups
-from vicinal._tables.cells import Tidy, tidy
-from vicinal._tables.columns import Scale
+from vicinal._tables.cells import RawColumn, raw_column
+from vicinal._tables.columns import NumericEncoder
 from vicinal._tables.copies import find_copies, row_hashes
-from vicinal._tables.encoder import Encoder
+from vicinal._tables.encoder import TableEncoder
 from vicinal._tables.fitted import FittedState, Origin, Targets
 from vicinal._tables.flags import common_missing_patterns
 from vicinal._tables.importance import giveaways, permutation_importance
@@ -49,12 +49,12 @@ def fit_table(
     """Fit the rows `targets.rows` of a table. `notes` has the columns that are not to be kept."""
     frame = frame if len(targets.rows) == len(frame) else frame.take(targets.rows)
 
-    def cells_of(name: str) -> Tidy:
-        return blanked(tidy(frame[name]), options.missing)
+    def cells_of(name: str) -> RawColumn:
+        return blanked(raw_column(frame[name]), options.missing)
 
     table = {name: cells_of(name) for name in frame.columns if name not in notes}
     used = _infer_columns(table, frame, notes, options.group)
-    copies = find_copies([each.reading.values for each in used], targets.y)
+    copies = find_copies([each.parsed.values for each in used], targets.y)
     originals = np.flatnonzero(copies == np.arange(len(copies)))
     if len(originals) < len(copies):
         used = _without_copied_identifiers(used, table, originals, notes)
@@ -67,8 +67,8 @@ def fit_table(
     if options.group is not None:
         members = groups.joined(groups.group_numbers(cells_of(options.group)), copies)
     data = TrainingSet(
-        encoder=Encoder.unweighted([each.column for each in used]),
-        readings={each.column.name: each.reading for each in used},
+        encoder=TableEncoder.unweighted([each.column for each in used]),
+        parsed_table={each.column.name: each.parsed for each in used},
         y=targets.y,
         classes=targets.classes,
         class_weights=targets.class_weights,
@@ -81,7 +81,7 @@ def fit_table(
             f'`group="{options.group}"` needs at least two groups'
             + (", one of them with rows later than the other's." if options.time else ".")
         )
-    hashes = row_hashes([*(each.reading.values for each in used), targets.y.astype(np.float64)])
+    hashes = row_hashes([*(each.parsed.values for each in used), targets.y.astype(np.float64)])
     mixed, order = shuffled(data, hashes)
     time_columns = [] if times is None else _time_columns(used, times)
     mixed, (predictor, calibration, trials) = train_for_later_rows(
@@ -119,13 +119,13 @@ def fit_table(
         shifts=shifts,
         report=report,
         time_columns=time_columns,
-        common_missing=common_missing_patterns(data.encoder, data.readings),
+        common_missing=common_missing_patterns(data.encoder, data.parsed_table),
         n_jobs=options.n_jobs,
     )
 
 
 def _infer_columns(
-    table: dict[str, Tidy], given: pd.DataFrame, notes: dict[str, str], group: str | None
+    table: dict[str, RawColumn], given: pd.DataFrame, notes: dict[str, str], group: str | None
 ) -> list[Used]:
     """Return the usable columns, and add a note on every column to `notes`."""
     used, dtypes = [], given.dtypes.to_dict()
@@ -143,12 +143,12 @@ def _infer_columns(
 
 
 def _without_copied_identifiers(
-    used: list[Used], table: dict[str, Tidy], originals: Rows, notes: dict[str, str]
+    used: list[Used], table: dict[str, RawColumn], originals: Rows, notes: dict[str, str]
 ) -> list[Used]:
     """Leave out the row numbers that only repeat because whole rows do."""
     kept = []
     for each in used:
-        name, values = each.column.name, each.reading.values[originals]
+        name, values = each.column.name, each.parsed.values[originals]
         if each.column.kind == "number" and is_identifier(name, table[name], values):
             notes[name] = "identifier"
         else:
@@ -166,8 +166,8 @@ def _at_least_one(used: list[Used], notes: dict[str, str]) -> list[Used]:
 def _note_likely_codes(used: list[Used], notes: dict[str, str], warn: bool) -> None:
     """Note each column that seems to hold a code for missing values, and warn once of each code."""
     columns_by_code: dict[str, list[str]] = {}
-    for column, reading, _, _ in used:
-        if column.kind == "number" and (code := likely_code(reading.values)):
+    for column, parsed, _, _ in used:
+        if column.kind == "number" and (code := likely_code(parsed.values)):
             columns_by_code.setdefault(code, []).append(column.name)
             notes[column.name] = "; ".join(
                 filter(None, [notes[column.name], f"{code} may mean missing"])
@@ -182,7 +182,7 @@ def _note_likely_codes(used: list[Used], notes: dict[str, str], warn: bool) -> N
 
 
 def _likely_groups(
-    table: dict[str, Tidy],
+    table: dict[str, RawColumn],
     used: list[Used],
     notes: dict[str, str],
     originals: Rows,
@@ -199,10 +199,10 @@ def _likely_groups(
 def _time_columns(used: list[Used], times: Floats) -> list[str]:
     """Return the columns that rise or fall with time, and so leave their range in new rows."""
     names = []
-    for column, reading, _, _ in used:
-        known = np.isfinite(reading.values) & np.isfinite(times)
-        pair = np.array([reading.values[known], times[known]])
-        varies = isinstance(column, Scale) and known.any() and np.ptp(pair, axis=1).all()
+    for column, parsed, _, _ in used:
+        known = np.isfinite(parsed.values) & np.isfinite(times)
+        pair = np.array([parsed.values[known], times[known]])
+        varies = isinstance(column, NumericEncoder) and known.any() and np.ptp(pair, axis=1).all()
         if varies and abs(np.corrcoef(pair)[0, 1]) > _FOLLOWS_TIME:
             names.append(column.name)
     return names

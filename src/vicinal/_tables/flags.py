@@ -7,9 +7,9 @@ from collections.abc import Collection, Container, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._tables.columns import Scale
+from vicinal._tables.columns import NumericEncoder
 from vicinal._tables.copies import distinct
-from vicinal._tables.encoder import Encoder, Readings
+from vicinal._tables.encoder import ParsedTable, TableEncoder
 
 Marks = NDArray[np.bool_]
 
@@ -25,12 +25,12 @@ _UNREAD = {
 }
 
 
-def common_missing_patterns(encoder: Encoder, readings: Readings) -> list[list[str]]:
+def common_missing_patterns(encoder: TableEncoder, parsed_table: ParsedTable) -> list[list[str]]:
     """Return the sets of columns that are missing together in many of the training rows."""
-    names = [c.name for c in encoder.columns if isinstance(c, Scale) and c.has_gaps]
+    names = [c.name for c in encoder.columns if isinstance(c, NumericEncoder) and c.has_missing]
     if not names:
         return []
-    table = np.column_stack([np.isnan(readings[name].values) for name in names])
+    table = np.column_stack([np.isnan(parsed_table[name].values) for name in names])
     _, places = distinct(np.packbits(table, axis=1))
     _, firsts, counts = np.unique(places, return_index=True, return_counts=True)
     common = table[firsts[counts >= max(_MIN_COMMON_ROWS, _MIN_COMMON_SHARE * len(table))]]
@@ -42,19 +42,19 @@ class InputFlags:
 
     def __init__(
         self,
-        encoder: Encoder,
-        readings: Readings,
+        encoder: TableEncoder,
+        parsed_table: ParsedTable,
         time_columns: Container[str] = (),
         weights: Mapping[str, float] | None = None,
     ) -> None:
-        self._encoder, self._readings = encoder, readings
+        self._encoder, self._parsed_table = encoder, parsed_table
         self._weights = weights or encoder.column_weights
         self._far = {
-            column.name: column.far_out(readings[column.name])
+            column.name: column.far_out(parsed_table[column.name])
             for column in encoder.columns
             if column.name not in time_columns  # New rows are expected to leave their range.
         }
-        self._n_rows = len(readings[encoder.columns[0].name].values)
+        self._n_rows = len(parsed_table[encoder.columns[0].name].values)
 
     def far_out(self) -> Marks:
         """Mark the rows with a value far out of range, even in a column that has no weight."""
@@ -75,12 +75,12 @@ class InputFlags:
         marked = {
             column.name
             for column, factors in self._encoder.factors
-            if isinstance(column, Scale) and column.has_gaps and factors[-1]
+            if isinstance(column, NumericEncoder) and column.has_missing and factors[-1]
         }
         filled_in = {
-            column.name: np.isnan(self._readings[column.name].values)
+            column.name: np.isnan(self._parsed_table[column.name].values)
             for column in self._encoder.columns
-            if isinstance(column, Scale)
+            if isinstance(column, NumericEncoder)
             and self._weights[column.name]
             and column.name not in marked
         }
@@ -101,12 +101,12 @@ class InputFlags:
                 flags[marks] = np.where(earlier == "", earlier, earlier + "; ") + text
 
         for column in self._encoder.columns:
-            if (unread := self._readings[column.name].unread).any():
+            if (unread := self._parsed_table[column.name].unread).any():
                 add(unread, f"{column.name}: {_UNREAD[column.kind]}")
             if column.name in self._far:
                 add(self._far[column.name], f"{column.name}: far out of range")
 
-        missing = {name: reading.gaps for name, reading in self._readings.items()}
+        missing = {name: parsed.missing for name, parsed in self._parsed_table.items()}
         table = np.array(list(missing.values()))
         mostly_missing = (table.mean(axis=0) > 0.5) | (self._share_of_weight(missing) > 0.5)
         if mostly_missing.any():

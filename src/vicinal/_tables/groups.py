@@ -10,8 +10,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from vicinal._io.missing import MISSING_MARKS
-from vicinal._tables.cells import Text, Tidy
-from vicinal._tables.columns import Source
+from vicinal._tables.cells import RawColumn, Text
+from vicinal._tables.columns import ColumnParser
 from vicinal._tables.inference import Used, infer
 from vicinal._tables.parsing import Floats
 from vicinal._tables.validation import Rows
@@ -27,14 +27,14 @@ _MAX_SHARE_OF_ONE_GROUP = 0.25  # A commoner value is more likely a default, suc
 _MIN_SHARE_REPEATED = 0.1  # Where fewer rows repeat a value, a random split is near enough.
 
 
-def read_times(name: str, cells: Tidy) -> Floats:
+def read_times(name: str, cells: RawColumn) -> Floats:
     """Read the column `time`. A row with no time comes first, so it is never tested on."""
-    source = Source(name, "number", [])
+    source = ColumnParser(name, "number", [])
     if isinstance(cells, Text):
         if isinstance(verdict := infer(name, cells), Used) and verdict.column.kind != "category":
             source = verdict.column
     elif cells.dtype.kind == "M":
-        source = Source(name, "date", [])
+        source = ColumnParser(name, "date", [])
     times, unread = source.read(cells)
     if unread.any():
         raise ValueError(
@@ -46,7 +46,7 @@ def read_times(name: str, cells: Tidy) -> Floats:
     return np.nan_to_num(times, nan=-np.inf)
 
 
-def group_numbers(cells: Tidy) -> Rows:
+def group_numbers(cells: RawColumn) -> Rows:
     """Give equal cells one number, and each missing cell a number of its own."""
     if isinstance(cells, Text):
         keys = np.array([None if key in MISSING_MARKS else key for key in cells.keys], dtype=object)
@@ -69,7 +69,7 @@ def names_an_entity(name: str) -> bool:
     return _NAMES_AN_ENTITY.search(name) is not None
 
 
-def may_name_groups(name: str, cells: Tidy, kind: str, originals: Rows) -> bool:
+def may_name_groups(name: str, cells: RawColumn, kind: str, originals: Rows) -> bool:
     """Tell whether a column looks like a repeating identifier, among rows that are no copies.
 
     `kind` is how the column was read, or "identifier". Whole numbers need a telling name, or to

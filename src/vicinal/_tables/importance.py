@@ -39,7 +39,7 @@ def permutation_importance(
     pairs = list(zip(trials, places, strict=True))
     rises = np.hstack([_rises(data, trial, some, tried) for trial, some in pairs])
     rows = np.concatenate([trial.test[some] for trial, some in pairs])
-    importance = dict.fromkeys(data.readings, 0.0) | dict.fromkeys(used[_MAX_COLUMNS:], np.nan)
+    importance = dict.fromkeys(data.parsed_table, 0.0) | dict.fromkeys(used[_MAX_COLUMNS:], np.nan)
     weights, groups = data.row_weights[rows], data.validation.groups[rows]
     for name, by_row in zip(tried, rises, strict=True):
         rise, margin = Estimate.of(by_row, weights, groups)
@@ -60,7 +60,7 @@ def _rises(data: TrainingSet, trial: Trial, places: np.ndarray, names: list[str]
         batch = wanted[start : start + step]
         shuffled = np.array(names, dtype=object)[batch]
         table = {
-            name: data.readings[name].take(
+            name: data.parsed_table[name].take(
                 np.where(shuffled[:, None] == name, donors, rows).ravel()
             )
             for name in used
@@ -92,6 +92,6 @@ def giveaways(data: TrainingSet, originals: np.ndarray) -> list[str]:
         return []  # There are so few rows to a class that chance looks the same.
     return [
         name
-        for name, reading in data.readings.items()
-        if difference(y[reading.values[rows].argsort(kind="stable")]) <= limit
+        for name, parsed in data.parsed_table.items()
+        if difference(y[parsed.values[rows].argsort(kind="stable")]) <= limit
     ]

@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from vicinal._io.missing import MISSING_MARKS, MISSING_WORDS
 from vicinal._io.numbers import StrayCellError, infer_numbers
-from vicinal._tables.cells import Text, Tidy, as_text
-from vicinal._tables.columns import Category, Column, Scale, Source
-from vicinal._tables.parsing import TRUTH_WORDS, Floats, Reading
+from vicinal._tables.cells import RawColumn, Text, as_text
+from vicinal._tables.columns import CategoryEncoder, ColumnEncoder, ColumnParser, NumericEncoder
+from vicinal._tables.parsing import TRUTH_WORDS, Floats, ParsedColumn
 
 _FEW = 20  # So few distinct values are never taken for identifiers.
 _ID_NAME = re.compile(
@@ -35,8 +35,8 @@ _MANY_ADJACENT = 14
 class Used(NamedTuple):
     """A column's encoding, and its training cells as read; what to tell the user, or warn of."""
 
-    column: Column
-    reading: Reading
+    column: ColumnEncoder
+    parsed: ParsedColumn
     note: str
     warn: bool = False
 
@@ -48,20 +48,22 @@ class LeftOut(NamedTuple):
     warn: bool = False
 
 
-def infer(name: str, cells: Tidy, declared_category: bool = False) -> Used | LeftOut:
+def infer(name: str, cells: RawColumn, declared_category: bool = False) -> Used | LeftOut:
     """Decide how to read a column. A declared category is one, whatever its labels."""
     if not isinstance(cells, Text):
-        return _scale(Source(name, "date" if cells.dtype.kind == "M" else "number", []), cells)
+        return _scale(
+            ColumnParser(name, "date" if cells.dtype.kind == "M" else "number", []), cells
+        )
     if cells.ordered:
         levels = [level for level in dict.fromkeys(cells.keys) if level not in MISSING_MARKS]
-        return _scale(Source(name, "ordered", levels), cells)
+        return _scale(ColumnParser(name, "ordered", levels), cells)
 
     counts = cells.key_counts()
     if declared_category and len(counts) > 1:
         return _category(name, cells, counts)
     if all(level in TRUTH_WORDS or level in MISSING_WORDS for level in counts):
-        return _scale(Source(name, "boolean", []), cells)
-    dates = Source(name, "date", [])
+        return _scale(ColumnParser(name, "boolean", []), cells)
+    dates = ColumnParser(name, "date", [])
     if _mostly_read(days := dates.read(cells)):
         return _scale(dates, cells, days)
     # The start of a label tells whether it is a number, and a huge one must not be repeated.
@@ -71,8 +73,8 @@ def infer(name: str, cells: Tidy, declared_category: bool = False) -> Used | Lef
     if holds != "numbers" and _holds(text, ",") == "numbers":
         return LeftOut("has decimal commas: read the file with vicinal.read_table", True)
     if holds != "words":
-        return _scale(Source(name, "number", []), cells)
-    reason = _why_not_a_category(counts, has_gaps=counts.total() < len(cells))
+        return _scale(ColumnParser(name, "number", []), cells)
+    reason = _why_not_a_category(counts, has_missing=counts.total() < len(cells))
     return LeftOut(reason) if reason else _category(name, cells, counts)
 
 
@@ -83,18 +85,20 @@ def _holds(text: pa.Array, decimal: str) -> Literal["numbers", "numbers and stra
         return "numbers and strays"
 
 
-def _mostly_read(reading: Reading) -> bool:
+def _mostly_read(parsed: ParsedColumn) -> bool:
     """Tell whether what could not be read is a few strays among what could."""
-    n_read, n_unread = np.count_nonzero(~np.isnan(reading.values)), reading.unread.sum()
+    n_read, n_unread = np.count_nonzero(~np.isnan(parsed.values)), parsed.unread.sum()
     return bool(n_read > n_unread and n_unread <= max(1, n_read // 4))
 
 
-def _scale(source: Source, cells: Tidy, reading: Reading | None = None) -> Used | LeftOut:
-    values, unread = reading = reading or source.read(cells)
+def _scale(
+    source: ColumnParser, cells: RawColumn, parsed: ParsedColumn | None = None
+) -> Used | LeftOut:
+    values, unread = parsed = parsed or source.read(cells)
     known = values[~np.isnan(values)]
     if len(known) == 0:
         return LeftOut("empty")
-    if np.ptp(known) == 0 and len(known) == len(values):  # With gaps, it is a tick or a blank.
+    if np.ptp(known) == 0 and len(known) == len(values):  # Else it is a tick or a blank.
         return LeftOut("constant")
     if source.kind == "number" and is_identifier(source.name, cells, values):
         return LeftOut("identifier")
@@ -102,14 +106,14 @@ def _scale(source: Source, cells: Tidy, reading: Reading | None = None) -> Used 
         text = cells if isinstance(cells, Text) else as_text(pd.Series(cells))
         return _category(source.name, text, text.key_counts())
 
-    notes = _gap_note(int(reading.gaps.sum()))
+    notes = _missing_note(int(parsed.missing.sum()))
     if unread.any():
         example = str(cells[int(unread.argmax())])[:40]
         notes.append(f"{unread.sum():,} not a {source.kind} (such as {example!r}), read as gaps")
-    return Used(Scale.of(source, values), reading, "; ".join(notes), bool(unread.any()))
+    return Used(NumericEncoder.of(source, values), parsed, "; ".join(notes), bool(unread.any()))
 
 
-def is_identifier(name: str, cells: Tidy, values: Floats) -> bool:
+def is_identifier(name: str, cells: RawColumn, values: Floats) -> bool:
     """Tell whether a column's numbers, `values`, name or count the rows and measure nothing."""
     known = values[~np.isnan(values)]
     if not len(known) or (known % 1).any():
@@ -137,9 +141,9 @@ def _is_repeating_identifier(name: str, known: Floats) -> bool:
     return bool(_ONLY_AN_ID.search(name) and not (known % 1).any() and len(pd.unique(known)) > _FEW)
 
 
-def _why_not_a_category(counts: Counter[str], has_gaps: bool) -> str | None:
+def _why_not_a_category(counts: Counter[str], has_missing: bool) -> str | None:
     if len(counts) == 1:
-        return None if has_gaps else "constant"
+        return None if has_missing else "constant"
     n_single = list(counts.values()).count(1)
     n_words = np.mean([len(level.split()) for level, _ in counts.most_common(1000)])
     if n_words >= 5 and n_single >= len(counts) / 3:
@@ -150,11 +154,11 @@ def _why_not_a_category(counts: Counter[str], has_gaps: bool) -> str | None:
 
 
 def _category(name: str, cells: Text, counts: Counter[str]) -> Used:
-    n_gaps = len(cells) - counts.total()
-    column = Category.of(name, counts, n_gaps > 0)
-    note = "; ".join([f"{len(counts):,} values", *_gap_note(n_gaps)])
+    n_missing = len(cells) - counts.total()
+    column = CategoryEncoder.of(name, counts, n_missing > 0)
+    note = "; ".join([f"{len(counts):,} values", *_missing_note(n_missing)])
     return Used(column, column.read(cells), note)
 
 
-def _gap_note(count: int) -> list[str]:
+def _missing_note(count: int) -> list[str]:
     return [f"{count:,} gap{'s' * (count > 1)}"] if count else []

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 from vicinal._estimators.targets import Labels
 from vicinal._io.missing import MISSING_MARKS
 from vicinal._io.names import key
-from vicinal._tables.cells import as_text, tidy
+from vicinal._tables.cells import as_text, raw_column
 from vicinal._tables.missing import is_missing
 from vicinal._tables.parsing import Floats, as_numbers
 
@@ -58,14 +58,14 @@ def as_series(y: Any) -> pd.Series:
 
 def without_codes(y: pd.Series, missing: Sequence[str]) -> pd.Series:
     """Return targets with a missing value in place of each code. The rest keep their type."""
-    if not missing or not (coded := is_missing(tidy(y), missing)).any():
+    if not missing or not (coded := is_missing(raw_column(y), missing)).any():
         return y
     return y.astype(object).mask(coded)
 
 
 def read_values(y: pd.Series) -> KnownTargets:
     """Read a regressor's targets."""
-    values, unread = as_numbers(tidy(y))
+    values, unread = as_numbers(raw_column(y))
     if unread.any():
         row = int(unread.argmax())
         raise ValueError(

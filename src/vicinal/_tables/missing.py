@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from vicinal._io.names import key
-from vicinal._tables.cells import Text, Tidy
+from vicinal._tables.cells import RawColumn, Text
 from vicinal._tables.parsing import Floats, as_numbers
 
 # -9, -99.9, -200, -32768, 999 and the like.
@@ -25,7 +25,7 @@ def as_codes(missing: Any) -> list[str]:
     return [] if missing is None else [str(code) for code in np.ravel(np.array(missing, object))]
 
 
-def is_missing(cells: Tidy, codes: Sequence[str]) -> np.ndarray:
+def is_missing(cells: RawColumn, codes: Sequence[str]) -> np.ndarray:
     """Mark the cells that hold one of the codes, as the same text or as the same number."""
     numbers = _as_numbers(tuple(codes))
     if isinstance(cells, Text):
@@ -39,7 +39,7 @@ def is_missing(cells: Tidy, codes: Sequence[str]) -> np.ndarray:
     return np.isin(cells, numbers.astype(cells.dtype) if cells.dtype.kind == "f" else numbers)
 
 
-def blanked(cells: Tidy, codes: Sequence[str]) -> Tidy:
+def blanked(cells: RawColumn, codes: Sequence[str]) -> RawColumn:
     """Return a column with a missing value in place of each code."""
     if not codes or not (coded := is_missing(cells, codes)).any():
         return cells

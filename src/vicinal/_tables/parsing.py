@@ -1,4 +1,4 @@
-"""Reading a tidy column as floats: numbers, days, truth values or positions among labels."""
+"""Parsing a raw column into floats: numbers, days, truth values or positions among labels."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from vicinal._io.dates import parse_iso
 from vicinal._io.missing import MISSING_MARKS, MISSING_WORDS
 from vicinal._io.numbers import formatted_numbers
-from vicinal._tables.cells import Text, Tidy, as_text
+from vicinal._tables.cells import RawColumn, Text, as_text
 
 Floats = NDArray[np.float64]
 
@@ -22,59 +22,59 @@ TRUTH_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 LARGEST_NUMBER = 1e150  # Squares of differences stay finite.
 
 
-class Reading(NamedTuple):
-    """A column as floats. A gap is NaN; so is a cell that made no sense, marked in `unread`."""
+class ParsedColumn(NamedTuple):
+    """A column as floats. A missing cell is NaN; so is one that is marked as `unread`."""
 
     values: Floats
     unread: NDArray[np.bool_]
 
     @property
-    def gaps(self) -> NDArray[np.bool_]:
+    def missing(self) -> NDArray[np.bool_]:
         """The cells that hold nothing."""
         return np.isnan(self.values) & ~self.unread
 
-    def take(self, rows: NDArray[np.intp]) -> Reading:
-        """Return the reading of some rows."""
-        return Reading(self.values[rows], self.unread[rows])
+    def take(self, rows: NDArray[np.intp]) -> ParsedColumn:
+        """Return some of the rows."""
+        return ParsedColumn(self.values[rows], self.unread[rows])
 
 
-def as_numbers(cells: Tidy) -> Reading:
+def as_numbers(cells: RawColumn) -> ParsedColumn:
     """Read a column as numbers."""
     if isinstance(cells, np.ndarray) and cells.dtype.kind != "M":
         values, unread = cells.astype(np.float64, copy=False), np.zeros(len(cells), dtype=bool)
     else:
         values, unread = _parse(cells, _numbers, MISSING_WORDS)
     huge = np.abs(values) > LARGEST_NUMBER
-    return Reading(np.where(huge, np.nan, values), unread | huge)
+    return ParsedColumn(np.where(huge, np.nan, values), unread | huge)
 
 
-def as_days(cells: Tidy) -> Reading:
+def as_days(cells: RawColumn) -> ParsedColumn:
     """Read a column of times, or of year-first dates as text, as days since 1970."""
     if isinstance(cells, np.ndarray) and cells.dtype.kind == "M":
-        return Reading(_since_1970(cells), np.zeros(len(cells), dtype=bool))
+        return ParsedColumn(_since_1970(cells), np.zeros(len(cells), dtype=bool))
     return _parse(cells, _days, MISSING_WORDS)
 
 
-def as_truths(cells: Tidy) -> Reading:
+def as_truths(cells: RawColumn) -> ParsedColumn:
     """Read a column as 1 for true and 0 for false."""
     return _parse(cells, _look_up(TRUTH_WORDS | {"1": 1, "0": 0}), MISSING_WORDS)
 
 
-def as_positions(cells: Tidy, positions: Mapping[str, int]) -> Reading:
+def as_positions(cells: RawColumn, positions: Mapping[str, int]) -> ParsedColumn:
     """Read a column as the positions of its keys."""
     return _parse(cells, _look_up(positions), ())
 
 
 def _parse(
-    cells: Tidy, parse: Callable[[list[str]], Floats], gap_words: tuple[str, ...]
-) -> Reading:
+    cells: RawColumn, parse: Callable[[list[str]], Floats], missing_words: tuple[str, ...]
+) -> ParsedColumn:
     """Parse each distinct key once. `parse` gives NaN for one that it cannot read."""
     text = cells if isinstance(cells, Text) else as_text(pd.Series(cells))
-    keys, gaps = text.keys, {*MISSING_MARKS, *gap_words}
+    keys, missing = text.keys, {*MISSING_MARKS, *missing_words}
     values = parse(keys)
     unread = np.isnan(values)
-    unread[unread] = [keys[place] not in gaps for place in np.flatnonzero(unread).tolist()]
-    return Reading(text.spread(values, np.nan), text.spread(unread, False))
+    unread[unread] = [keys[place] not in missing for place in np.flatnonzero(unread).tolist()]
+    return ParsedColumn(text.spread(values, np.nan), text.spread(unread, False))
 
 
 def _look_up(values: Mapping[str, int]) -> Callable[[list[str]], Floats]:

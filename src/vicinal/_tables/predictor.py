@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from vicinal._search import thread_count
-from vicinal._tables.encoder import Encoder, Readings
+from vicinal._tables.encoder import ParsedTable, TableEncoder
 from vicinal._tables.parsing import Floats
 from vicinal._tables.validation import Rows, Validation
 
@@ -24,8 +24,8 @@ from vicinal._tables.validation import Rows, Validation
 class TrainingSet:
     """Parsed columns, their targets, and the user's settings."""
 
-    encoder: Encoder
-    readings: Readings
+    encoder: TableEncoder
+    parsed_table: ParsedTable
     y: np.ndarray  # Numbers, or each row's place in `classes`.
     classes: np.ndarray | None  # None for a regression. Some rows may lack some of them.
     class_weights: Floats | None  # A factor on the votes for each class.
@@ -52,13 +52,13 @@ class TrainingSet:
 
     def take(self, rows: Rows) -> TrainingSet:
         """Return the same task on some of the rows."""
-        readings, validation = take_rows(self.readings, rows), self.validation.take(rows)
-        return replace(self, readings=readings, y=self.y[rows], validation=validation)
+        parsed_table, validation = take_rows(self.parsed_table, rows), self.validation.take(rows)
+        return replace(self, parsed_table=parsed_table, y=self.y[rows], validation=validation)
 
 
-def take_rows(readings: Readings, rows: Rows) -> Readings:
+def take_rows(parsed_table: ParsedTable, rows: Rows) -> ParsedTable:
     """Return some rows of each column."""
-    return {name: reading.take(rows) for name, reading in readings.items()}
+    return {name: parsed.take(rows) for name, parsed in parsed_table.items()}
 
 
 class Prediction(NamedTuple):
@@ -84,7 +84,7 @@ class Predictor(ABC):
     """Tuned settings, and the training rows to predict from. It never changes."""
 
     kind: ClassVar[str]  # Its name in a stored model.
-    encoder: Encoder  # With the column weights.
+    encoder: TableEncoder  # With the column weights.
     n_neighbors: int
     weights: str  # The name of the weighting of the votes.
     tuning: dict[str, list[Any]]  # param_n_neighbors, param_weights and mean_test_score.
@@ -103,11 +103,11 @@ class Predictor(ABC):
         """Return a predictor with the same settings over other rows."""
 
     @abstractmethod
-    def predict(self, readings: Readings) -> Prediction:
-        """Answer for each row. `readings` has at least the columns of `columns_used`."""
+    def predict(self, parsed_table: ParsedTable) -> Prediction:
+        """Answer for each row. `parsed_table` has at least the columns of `columns_used`."""
 
     @abstractmethod
-    def explain(self, readings: Readings) -> pd.DataFrame:
+    def explain(self, parsed_table: ParsedTable) -> pd.DataFrame:
         """Return a row for each query and neighbour.
 
         The columns are ``query``, ``neighbor``, ``distance``, ``vote``, any of the predictor's

@@ -58,7 +58,7 @@ class ShiftCheck:
         data, weights = self.data, self.predictor.column_weights
         dates = [column.name for column in data.encoder.columns if column.kind == "date"]
         for name in sorted(dates, key=lambda name: -weights[name])[:MAX_CANDIDATES]:
-            times = np.nan_to_num(data.readings[name].values, nan=-np.inf)
+            times = np.nan_to_num(data.parsed_table[name].values, nan=-np.inf)
             validation = Validation(data.validation.groups, times)
             if found := self._check("time", name, validation, validation.folds(N_FOLDS)[:1]):
                 return found

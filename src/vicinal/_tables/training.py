@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vicinal._tables.calibration import Calibration
-from vicinal._tables.encoder import Encoder
+from vicinal._tables.encoder import TableEncoder
 from vicinal._tables.predictor import Prediction, Predictor, TrainingSet, take_rows
 from vicinal._tables.scores import prediction_losses
 from vicinal._tables.validation import Rows, Validation
@@ -37,7 +37,7 @@ class Trial(NamedTuple):
     def of(cls, predictor: Predictor, data: TrainingSet, train: Rows, test: Rows) -> Trial:
         """Predict the first of `test`, as many as a score needs."""
         test = test[: min(_MAX_TEST_ROWS, _MAX_PROBABILITIES // (data.n_classes or 1))]
-        return cls(predictor, train, test, predictor.predict(take_rows(data.readings, test)))
+        return cls(predictor, train, test, predictor.predict(take_rows(data.parsed_table, test)))
 
 
 class Trained(NamedTuple):
@@ -103,7 +103,7 @@ def train_for_later_rows(
         column.without_position() if column.name in time_columns else column  # type: ignore[union-attr]
         for column in data.encoder.columns
     ]
-    timeless = replace(data, encoder=Encoder.unweighted(columns))
+    timeless = replace(data, encoder=TableEncoder.unweighted(columns))
     safer = train(kind, timeless)
     if trained.trials and _loss(data, trained) < _CLEAR_GAIN * _loss(data, safer):
         return data, trained

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._metrics import resolve_metric
-from vicinal._search import Corpus, Nearest
+from vicinal._search import Index, Nearest, Selector
 from vicinal._tables.parsing import Floats
 
 Rows = NDArray[np.intp]
@@ -24,12 +24,11 @@ Fold = tuple[Rows, Rows]
 N_PERIODS = 5  # So a row is predicted from up to a fifth of the table's span before it.
 # A row that may see less than this share of what others see would only be predicted badly.
 _LEAST_SHARE_OF_CANDIDATES = 1 / 8
-_NEIGHBORS_AT_ONCE = 1 << 22
 
 
-def index_of_points(points: Floats) -> Corpus:
+def index_of_points(points: Floats) -> Index:
     """Return a Euclidean index of encoded rows."""
-    return Corpus.of(points, resolve_metric("euclidean", 2, None, points))
+    return Index.of(points, resolve_metric("euclidean", 2, None, points))
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,22 +91,11 @@ class Validation:
         k = min(k, self.max_neighbors)
         found = Nearest(np.empty((len(rows), k)), np.empty((len(rows), k), np.intp))
         for candidates, places in self._searches(rows):
-            index, groups = index_of_points(points[candidates]), self.groups[candidates]
-            # Ask for more than k, and for twice as many more where the row's own group was in
-            # the way.
-            extra = min(k, np.bincount(groups).max())
-            while len(places):
-                width, unfinished = min(k + extra, len(candidates)), []
-                for some in np.array_split(places, 1 + len(places) * width // _NEIGHBORS_AT_ONCE):
-                    distances, near = index.nearest(points[rows[some]], width, threads)
-                    allowed = groups[near] != self.groups[rows[some], None]
-                    ranks = allowed.cumsum(axis=1)
-                    done = ranks[:, -1] >= k
-                    chosen = allowed & (ranks <= k) & done[:, None]
-                    found.distances[some[done]] = distances[chosen].reshape(-1, k)
-                    found.rows[some[done]] = candidates[near[chosen]].reshape(-1, k)
-                    unfinished.append(some[~done])
-                places, extra = np.concatenate(unfinished), 2 * extra
+            asked = rows[places]
+            selector = Selector.of(different=(self.groups[candidates], self.groups[asked]))
+            index = index_of_points(points[candidates])
+            distances, near = index.nearest(points[asked], k, threads, selector)
+            found.distances[places], found.rows[places] = distances, candidates[near]
         return found
 
     def _searches(self, rows: Rows) -> Iterator[tuple[Rows, Rows]]:

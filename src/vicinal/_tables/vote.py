@@ -16,7 +16,7 @@ from vicinal._estimators.ranking import Ranking
 from vicinal._estimators.regression import KNeighborsRegressor
 from vicinal._estimators.voting import TIE_TOLERANCE, Ballot
 from vicinal._tables.copies import distinct
-from vicinal._tables.encoder import Readings
+from vicinal._tables.encoder import ParsedTable
 from vicinal._tables.predictor import Prediction, Predictor, TrainingSet
 from vicinal._tables.scores import row_losses
 from vicinal._tables.validation import Rows, index_of_points
@@ -41,8 +41,8 @@ class PlainVote(Predictor):
     ) -> None:
         self.encoder = data.encoder
         self.n_neighbors, self.weights, self.tuning = n_neighbors, weights, tuning
-        self._index = index_of_points(data.encoder.points(data.readings))
-        self._data = replace(data, readings={})
+        self._index = index_of_points(data.encoder.points(data.parsed_table))
+        self._data = replace(data, parsed_table={})
 
     @classmethod
     def tune(cls, data: TrainingSet) -> tuple[Self, Rows, Prediction]:
@@ -53,7 +53,7 @@ class PlainVote(Predictor):
         if data.classes is not None:
             factors = np.ones(data.n_classes) if data.class_weights is None else data.class_weights
             loss = class_loss(sample.y, factors)
-        points = data.encoder.points(sample.readings)
+        points = data.encoder.points(sample.parsed_table)
         part_weights = choose_weights(
             points, data.encoder.widths, loss, validation, threads, schedule=THOROUGH
         )
@@ -62,7 +62,7 @@ class PlainVote(Predictor):
         rows = validation.sample(min(_MAX_HELD_OUT, _MAX_PROBABILITIES // (data.n_classes or 1)))
         most = validation.max_neighbors
         ks = [data.n_neighbors] if data.n_neighbors else [k for k in _KS if k <= most] or [1]
-        points = encoder.points(sample.readings)
+        points = encoder.points(sample.parsed_table)
         found = validation.nearest(points, rows, ks[-1] + _ROOM_FOR_TIES, threads)
         ranking = Ranking(Ballot.of_nearest(found), include_ties=True)
         scores, row_weights = {}, sample.row_weights[rows]
@@ -86,10 +86,10 @@ class PlainVote(Predictor):
         data = replace(data, encoder=self.encoder)
         return type(self)(data, self.n_neighbors, self.weights, self.tuning)
 
-    def predict(self, readings: Readings) -> Prediction:
+    def predict(self, parsed_table: ParsedTable) -> Prediction:
         # Every row tied with the k-th votes, so in a table of few distinct rows each query has a
         # great many voters. Equal queries are answered once.
-        points, places = distinct(self.encoder.points(readings))
+        points, places = distinct(self.encoder.points(parsed_table))
         data, k = self._data, min(self.n_neighbors, len(self._data))
         width = k if data.n_classes else max(k, min(_MIN_FOR_SPREAD, len(data) - 1))
         answered, parts = [], []
@@ -98,8 +98,8 @@ class PlainVote(Predictor):
             parts.append(_predict(data, neighbors, k, self.weights))
         return Prediction.joined(parts).take(np.concatenate(answered).argsort()[places])
 
-    def explain(self, readings: Readings) -> pd.DataFrame:
-        found = self.estimator.explain(self.encoder.points(readings))
+    def explain(self, parsed_table: ParsedTable) -> pd.DataFrame:
+        found = self.estimator.explain(self.encoder.points(parsed_table))
         shares = pd.DataFrame(
             self.encoder.by_column(found.filter(regex="^share_").to_numpy()),
             columns=[f"share_{column.name}" for column in self.encoder.columns],

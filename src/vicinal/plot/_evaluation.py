@@ -14,7 +14,6 @@ from vicinal.plot import _style
 _MAX_CLASSES = 15
 _MAX_POINTS = 5000
 _LONGEST_LABEL = 20
-_GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 1, "linestyle": "--", "zorder": 0}
 
 
 def draw_evaluation(figure: Figure, evaluation: Evaluation) -> None:
@@ -49,7 +48,7 @@ def _draw_classes(axes: Axes, figures: dict[str, Any]) -> None:
     axes.barh(places, classes["recall"], 0.6, color=_style.BLUE, label="predicted (recall)")
     in_set = f"in the {level * 100:g}% set"
     axes.plot(classes["coverage"], places, "D", color=_style.ORANGE, clip_on=False, label=in_set)
-    axes.axvline(level, **_GUIDE)
+    axes.axvline(level, **_style.GUIDE)
     axes.set_yticks(places, [_style.literal(label, _LONGEST_LABEL) for label in classes.index])
     axes.set(xlim=(0, 1), ylim=(len(classes) - 0.5, -0.5), title=title)
     axes.set_xlabel("share of the class's rows")
@@ -59,7 +58,7 @@ def _draw_classes(axes: Axes, figures: dict[str, Any]) -> None:
 def _draw_reliability(axes: Axes, results: pd.DataFrame, figures: dict[str, Any]) -> None:
     bins = reliability(results)
     areas = 10 + 250 * bins["rows"] / bins["rows"].max()
-    axes.plot([0, 1], [0, 1], **_GUIDE)
+    axes.plot([0, 1], [0, 1], **_style.GUIDE)
     axes.scatter(bins["confidence"], bins["right"], areas, color=_style.BLUE, clip_on=False)
     axes.set(xlim=(0, 1), ylim=(0, 1.04), ylabel="share that is right")
     axes.set_xlabel("confidence (a larger dot has more rows)")
@@ -69,7 +68,7 @@ def _draw_reliability(axes: Axes, results: pd.DataFrame, figures: dict[str, Any]
 def _draw_roc(axes: Axes, results: pd.DataFrame, positive: int, label: str, auc: float) -> None:
     is_positive, said = results["truth"] == positive, results["prediction"] == positive
     false_rates, true_rates, _ = roc_curve(is_positive, results["probability"])
-    axes.plot([0, 1], [0, 1], **_GUIDE)
+    axes.plot([0, 1], [0, 1], **_style.GUIDE)
     axes.plot(false_rates, true_rates, color=_style.BLUE, clip_on=False, label="any threshold")
     point = said[~is_positive].mean(), said[is_positive].mean()
     axes.plot(*point, "o", color=_style.RED, clip_on=False, label="as predicted")
@@ -85,7 +84,7 @@ def _draw_predictions(axes: Axes, results: pd.DataFrame, figures: dict[str, Any]
         points = shown.loc[shown["covered"] == covered, ["prediction", "truth"]].to_numpy()
         style = {"color": _style.color(index), "marker": _style.marker(index), "alpha": 0.7}
         _style.scatter(axes, points, len(shown), label=f"{label} its interval", **style)
-    axes.axline((shown["truth"].iloc[0],) * 2, slope=1, **_GUIDE)
+    axes.axline((shown["truth"].iloc[0],) * 2, slope=1, **_style.GUIDE)
     title = f"{figures['confidence'] * 100:g}% intervals hold {figures['coverage']:.1%}"
     axes.set(xlabel="predicted", ylabel="true", title=title)
     _legend_below(axes)
@@ -95,7 +94,7 @@ def _draw_errors(axes: Axes, results: pd.DataFrame, figures: dict[str, Any]) -> 
     errors = results["prediction"] - results["truth"]
     reach = errors.abs().max() or 1.0
     axes.hist(errors, 41, (-reach, reach), color=_style.BLUE)
-    axes.axvline(0, **_GUIDE)
+    axes.axvline(0, **_style.GUIDE)
     title = f"Mean absolute error {figures['mean_absolute_error']:,.4g}"
     axes.set(xlabel="predicted less true", ylabel="rows", title=title)
 

@@ -15,12 +15,14 @@ from vicinal._io.names import printable
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, ORANGE, RED = "#0072B2", "#E69F00", "#D55E00"
 _COLORS = (BLUE, ORANGE, "#009E73", "#CC79A7", "#56B4E9", RED, "#F0E442")
+GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 1, "linestyle": "--", "zorder": 0}
 # Eight markers against seven colours give 56 different pairs.
 _MARKERS = "os^DvP<X"
 _MOST_CLASSES = len(_COLORS) * len(_MARKERS)
 _LEGEND_ROWS = 20
 _MOST_SHAPES = 5000  # An SVG or PDF file with more is slow to write and to open.
 _LARGEST_POINT = 40
+_SMALLEST_EDGED = 10  # A white edge would hide a smaller point.
 _LONGEST_NAME = 48
 
 
@@ -74,7 +76,16 @@ def scatter(ax: Axes, points: NDArray[Any], n_drawn: int, **style: Any) -> None:
     """Draw some of a picture's `n_drawn` points: smaller, and as pixels, if those are many."""
     size, rasterized = np.clip(6000 / n_drawn, 3, _LARGEST_POINT), n_drawn > _MOST_SHAPES
     x, y = points.T
-    ax.scatter(x, y, size, linewidths=size / 100, rasterized=rasterized, **style)
+    edge = size / 100 if size >= _SMALLEST_EDGED else 0
+    ax.scatter(x, y, size, linewidths=edge, rasterized=rasterized, **style)
+
+
+def bar_axes(ax: Axes, names: list[str]) -> Axes:
+    """Lay out a row for each name, from the top down. The names have been through `literal`."""
+    ax.set_yticks(range(len(names)), names)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
 
 
 def label(ax: Axes, x_name: object, y_name: object) -> Axes:
