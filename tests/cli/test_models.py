@@ -128,6 +128,26 @@ def test_a_file_with_no_header_is_read_by_position(shell):
     assert "needs a header" in shell.error("predict mass.vicinal all.data --no-header")
 
 
+def test_the_model_remembers_the_codes_for_missing_values(shell):
+    table = vicinal.read_table("penguins.csv")
+    table.fillna({"body_mass_g": -200, "bill_length_mm": -200}).astype(object).fillna(
+        {"bill_depth_mm": "lost"}
+    ).to_csv("coded.csv", index=False)
+    shell("fit coded.csv --target body_mass_g --missing -200 --missing lost -o m")
+    for command in ("predict", "evaluate"):
+        clean = shell(f"{command} mass.vicinal penguins.csv").stdout
+        assert shell(f"{command} m coded.csv").stdout == clean
+
+
+def test_an_undeclared_code_in_the_target_is_refused_with_the_option(shell):
+    table = vicinal.read_table("penguins.csv")
+    table.loc[::10, "bill_length_mm"] = -200
+    table.to_csv("coded.csv", index=False)
+    line = "fit coded.csv --target bill_length_mm -k 3 -o m"
+    assert "--missing -200; if it is real, with --missing ''" in shell.error(line)
+    assert "from 342 rows" in shell(f"{line} --missing ''").stdout
+
+
 @pytest.mark.parametrize(
     ("content", "advice"),
     [
@@ -179,7 +199,8 @@ def test_evaluate_agrees_with_scikit_learn(shell):
     )
     assert report["accuracy"] == theirs["accuracy"]
     for label, figures in report["classes"].items():
-        assert [value or 0 for value in figures.values()] == list(theirs[label].values())
+        names = ["precision", "recall", "f1", "support"]
+        assert [figures[name] or 0 for name in names] == list(theirs[label].values())
     assert report["confusion"]["Gentoo"]["Adelie"] == np.sum(
         (table["species"] == "Gentoo") & (predicted == "Adelie")
     )
@@ -239,6 +260,13 @@ def test_a_model_of_arrays_is_described_but_reads_no_tables(shell):
         ("predict species.vicinal penguins.csv -o out.parquet", "CSV"),
         ("predict species.vicinal penguins.csv --keep ilsand", "mean 'island'?"),
         ("predict mass.vicinal penguins.csv --proba", "--proba"),
+        ("predict mass.vicinal penguins.csv --sets", "--sets is for classes"),
+        ("predict species.vicinal penguins.csv --threshold 0.2", "--threshold needs two classes"),
+        ("predict species.vicinal penguins.csv --threshold low", "LABEL=0.2"),
+        ("predict mass.vicinal penguins.csv --confidence 90", "--confidence"),
+        ("evaluate mass.vicinal penguins.csv --threshold 0.2", "--threshold is for classes"),
+        ("fit penguins.csv --target species -o m --group species", "is the target"),
+        ("fit penguins.csv --target species -o m --time yaer", "mean 'year'?"),
         ("predict penguins.csv species.vicinal", "penguins.csv: this is not a vicinal model"),
         ("explain species.vicinal penguins.csv --row 344", "0 to 343"),
         ("prediction", "No such command"),

@@ -13,8 +13,11 @@ from vicinal._cli import terminal
 from vicinal._io.block import Block
 from vicinal._io.file import TableFile
 from vicinal._io.header import numbered_name
+from vicinal._io.names import key
 from vicinal._persistence.model_file import load
 from vicinal._tables.models import TableClassifier, TableRegressor
+
+DEFAULT_CONFIDENCE = 0.9
 
 _VALUES_AT_ONCE = 1 << 22  # rows times neighbours or classes, which bounds the memory
 
@@ -35,7 +38,11 @@ class SavedModel:
 
     def features(self, block: Block) -> pd.DataFrame:
         """Read the model's columns as in training, whatever this block happens to hold."""
-        return block.frame_as(self._kinds)
+        # A group's identifier is no feature, but it lets the model flag a group that is new.
+        present = set(map(key, block.names))
+        groups = self.summary.shifts.index if self.summary.shifts is not None else []
+        optional = {name: "text" for name in groups if key(name) in present}
+        return block.frame_as(optional | self._kinds)
 
     def batches(self, file: TableFile, width: int = 1) -> Iterator[Block]:
         """Yield blocks small enough for the search, and for answers of ``width`` columns."""
@@ -45,7 +52,7 @@ class SavedModel:
 
     def _prepared(self, file: TableFile) -> TableFile:
         """Add the codes for missing values that the model was trained with."""
-        codes = (*file.options.missing, *getattr(self.model, "missing_", ()))
+        codes = (*file.options.missing, *self.model.missing_)
         return replace(file, options=replace(file.options, missing=codes))
 
     def _aligned(self, block: Block) -> Block:
@@ -65,6 +72,17 @@ class SavedModel:
                 f"{len(numbered):,} of the training file, or all of those but {target}"
             )
         return block if len(block.names) == len(numbered) else block.renamed(features)
+
+
+def read_threshold(option: str | None) -> float | dict[str, float] | None:
+    """Read ``0.2`` or ``bad=0.2`` as a model's `threshold`."""
+    if option is None:
+        return None
+    label, has_label, number = option.rpartition("=")
+    try:
+        return {label: float(number)} if has_label else float(number)
+    except ValueError:
+        raise ValueError(f"--threshold takes 0.2 or LABEL=0.2, not {option!r}") from None
 
 
 class FlagCount:

@@ -72,6 +72,17 @@ def _columns(*names: str, purpose: str) -> Callable[[Any], Any]:
 _output = click.option(
     "-o", "--output", type=_INPUT, default="-", help="Write CSV here, not to standard output."
 )
+_threshold = click.option(
+    "--threshold",
+    metavar="[LABEL=]P",
+    help="Of two classes, predict the rarer, or LABEL, from this probability up.",
+)
+_confidence = click.option(
+    "--confidence",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="LEVEL",
+    help="How often a set or an interval should hold the truth; 0.9 by default.",
+)
 _text = _columns("--text", purpose="Columns that are categories, though they hold numbers.")
 
 
@@ -96,6 +107,7 @@ def main() -> None:
     epilog=_examples(
         "vicinal fit penguins.csv --target species -o penguins.vicinal",
         "vicinal fit houses.xlsx --target price --ignore agent,url -o houses.vicinal",
+        "vicinal fit sales.csv.gz --target units --time day --missing -999 -o sales.vicinal",
     )
 )
 @click.argument("train", type=_INPUT)
@@ -110,7 +122,9 @@ def main() -> None:
     type=click.Choice(["classification", "regression"]),
     help="By default, regression for numbers with fractions or over 20 values.",
 )
-@click.option("--plot", type=_FILE, help="Draw the column weights (.png, .svg or .pdf).")
+@click.option("--time", metavar="COL", help="New rows will come later in this column.")
+@click.option("--group", metavar="COL", help="New rows will be of other people, shops or the like.")
+@click.option("--plot", type=_FILE, help="Draw the columns' importance (.png, .svg or .pdf).")
 @_reads_tables
 def fit(table: Any, train: str, **options: Any) -> None:
     """Tune a model on TRAIN, save it and print its summary."""
@@ -130,11 +144,14 @@ def fit(table: Any, train: str, **options: Any) -> None:
 @_output
 @_columns("--keep", purpose="Columns of NEW to copy into the output.")
 @click.option("--proba", is_flag=True, help="Add each class's probability.")
+@_threshold
+@click.option("--sets", is_flag=True, help="Add the set of classes that cannot be ruled out.")
+@_confidence
 @_reads_tables
 def predict(table: Any, model: str, new: str, **options: Any) -> None:
     """Write a prediction for each row of NEW, as CSV.
 
-    The columns are prediction, confidence (or low and high, a 90% interval), unusualness (from 0
+    The columns are prediction, confidence (or low and high, an interval), unusualness (from 0
     to 1) and flags, which name any cell that makes the row hard to judge.
     """
     from vicinal._cli import predicting
@@ -146,12 +163,15 @@ def predict(table: Any, model: str, new: str, **options: Any) -> None:
 @click.argument("model", type=_FILE)
 @click.argument("test", type=_INPUT)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@_threshold
+@_confidence
+@click.option("--plot", type=_FILE, help="Draw the results (.png, .svg or .pdf).")
 @_reads_tables
-def evaluate(table: Any, model: str, test: str, as_json: bool) -> None:
+def evaluate(table: Any, model: str, test: str, **options: Any) -> None:
     """Score a model on TEST, whose answers are known."""
     from vicinal._cli import evaluating
 
-    evaluating.evaluate(model, table(test), as_json)
+    evaluating.evaluate(model, table(test), **options)
 
 
 @main.command(epilog=_examples("vicinal explain penguins.vicinal new.csv --row 7 --plot why.png"))

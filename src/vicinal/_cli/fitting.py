@@ -31,6 +31,8 @@ def fit(
     k: int | None,
     balanced: bool,
     task: str | None,
+    time: str | None,
+    group: str | None,
     plot: str | None,
 ) -> None:
     """Fit a table model, save it and print its summary."""
@@ -51,11 +53,17 @@ def fit(
         if target in categories:
             task = task or "classification"
         y = _read_target(block, target, task)
-        model = _model_for(y, k, ignored, balanced)
+        model = _model_for(y, balanced).set_params(
+            n_neighbors=k,
+            ignore=ignored or None,
+            time=None if time is None else block.find(time),
+            group=None if group is None else block.find(group),
+            missing=list(train.options.missing) or None,
+        )
+        if target in (model.time, model.group):
+            raise ValueError(f"{target!r} is the target, so it cannot be the time or the group")
         X = block.frame([name for name in block.names if name != target], text=ignored + categories)
         X = X.astype({name: "category" for name in categories if name != target})
-        if train.options.missing:
-            X.attrs["missing"] = list(train.options.missing)
         with naming(train):
             model.fit(X, y)
         write_model(model, stream)
@@ -71,13 +79,15 @@ def info(path: str) -> None:
     model = load(path)
     if isinstance(model, TableModel):
         _describe(model)
-    elif hasattr(model, "n_samples_fit_"):
+        return
+    if hasattr(model, "n_samples_fit_"):
         settings = " ".join(repr(model).split())
         shape = f"{model.n_samples_fit_:,} rows of {model.n_features_in_:,} columns"
         click.echo(printable(f"{settings}, fitted on {shape}"))
     else:
         n_rows, n_columns = model.data.shape
         click.echo(f"{type(model).__name__} of {n_rows:,} rows of {n_columns:,} columns")
+    click.echo("The model file holds the training rows: share it with care.")
 
 
 def _read_target(block: Block, name: str, task: str | None) -> pd.Series:
@@ -93,16 +103,15 @@ def _read_target(block: Block, name: str, task: str | None) -> pd.Series:
     return block.labels(name)
 
 
-def _model_for(y: pd.Series, k: int | None, ignored: list[str], balanced: bool) -> TableModel:
+def _model_for(y: pd.Series, balanced: bool) -> TableModel:
     if y.dtype.kind not in "iuf":
-        class_weight = "balanced" if balanced else None
-        return TableClassifier(k, ignore=ignored or None, class_weight=class_weight)
+        return TableClassifier(class_weight="balanced" if balanced else None)
     if balanced:
         raise ValueError(
             f"--balanced is for classes, but {y.name!r} is read as a quantity; "
             "add --task classification if it is not one"
         )
-    return TableRegressor(k, ignore=ignored or None)
+    return TableRegressor()
 
 
 def _describe(model: TableModel) -> None:
@@ -111,3 +120,6 @@ def _describe(model: TableModel) -> None:
         shown = ", ".join(map(terminal.spell, model.classes_[:_MOST_CLASSES]))
         more = ", ..." if len(model.classes_) > _MOST_CLASSES else ""
         click.echo("\n" + printable(f"Classes ({len(model.classes_):,}): {shown}{more}"))
+    click.echo(
+        "\nThe model file holds the training rows, but not ignored columns: share it with care."
+    )

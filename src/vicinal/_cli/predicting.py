@@ -3,26 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import pyarrow as pa
 
 from vicinal._cli import files
-from vicinal._cli.applying import FlagCount, SavedModel
+from vicinal._cli.applying import DEFAULT_CONFIDENCE, FlagCount, SavedModel, read_threshold
 from vicinal._io.file import TableFile
 from vicinal._io.names import set_apart
 from vicinal._io.writing import write_csv
 from vicinal._tables.models import TableClassifier
 
 
-def predict(path: str, new: TableFile, *, output: str, keep: Sequence[str], proba: bool) -> None:
+def predict(
+    path: str,
+    new: TableFile,
+    *,
+    output: str,
+    keep: Sequence[str],
+    proba: bool,
+    threshold: str | None,
+    confidence: float | None,
+    sets: bool,
+) -> None:
     """Stream the answers as CSV."""
     files.refuse_overwriting([output], [path, new.path])
     saved, flagged = SavedModel(path), FlagCount()
-    options, width = {}, 1
-    if proba:
-        if not isinstance(saved.model, TableClassifier):
-            raise ValueError(f"--proba is for classes, but {path} predicts a quantity")
-        options, width = {"proba": True}, len(saved.model.classes_)
+    options: dict[str, Any] = {"confidence": confidence or DEFAULT_CONFIDENCE}
+    width = 1
+    if isinstance(saved.model, TableClassifier):
+        options |= {"proba": proba, "threshold": read_threshold(threshold)}
+        if not (sets or confidence):
+            options["confidence"] = None
+        width = len(saved.model.classes_) if proba else 1
+    else:
+        for name, is_given in (("proba", proba), ("threshold", threshold), ("sets", sets)):
+            if is_given:
+                raise ValueError(f"--{name} is for classes, but {path} predicts a quantity")
     with files.csv_output(output) as stream:
         for block in saved.batches(new, width):
             kept = files.named_columns(block, keep)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import datetime
 import io
+import math
 import re
 import shlex
 import sys
@@ -26,11 +27,14 @@ PROGRESS_DELAY = 1.0
 """Seconds of work before progress is shown."""
 
 _LONGEST_VALUE = 80  # characters shown of a label or a cell
-_KEYWORD = re.compile(r"`([a-z_]+)=([^`]+)`")
+_KEYWORD = re.compile(r"`([a-z_]+)=([^`]*)`")
 _OPTIONS = {
     *("encoding", "decimal", "dates", "sheet", "missing", "text", "ignore", "time", "group"),
+    *("threshold", "confidence", "on", "latlon", "max_distance"),
 }
 _FLAGS = {
+    "k=": "-k",
+    "k=None": "--all",
     "header=False": "--no-header",
     "header=True": "--header",
     "adjust=False": "--no-adjust",
@@ -69,9 +73,12 @@ def with_options(message: str) -> str:
             return flag
         if name not in _OPTIONS:
             return match[0]
+        option = f"--{name.replace('_', '-')}"
+        if not value:
+            return option
         values = value.split(", ") if value.startswith("[") else [value]
         words = (shlex.quote(each.strip("[]").strip("'\"")) for each in values)
-        return " ".join(f"--{name.replace('_', '-')} {word}" for word in words)
+        return " ".join(f"{option} {word}" for word in words)
 
     return _KEYWORD.sub(as_option, message)
 
@@ -93,6 +100,13 @@ def tabulate(frame: pd.DataFrame) -> str:
     """Lay a small table out in columns, leaving missing values blank."""
     shown = frame.astype(object).map(spell).mask(frame.isna().to_numpy(), "")
     return shown.rename(columns=spell, index=spell).to_string()
+
+
+def rounded_alike(numbers: pd.DataFrame) -> pd.DataFrame:
+    """Write numbers to the same decimal place, which gives the largest four digits."""
+    largest = numbers.abs().max().max()
+    places = max(0, 3 - math.floor(math.log10(largest))) if largest else 0
+    return numbers.map(lambda number: f"{number:z.{places}f}", na_action="ignore")
 
 
 def tracked(file: TableFile, size: int) -> Iterator[Block]:

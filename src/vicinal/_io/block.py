@@ -59,6 +59,7 @@ class Block:
     cells: Cells
     start: int  # the number of its first row, from 0
     share_read: float | None = None  # of the file, up to its last row, where that is known
+    whole: Block | None = None  # the block that it was cut from, which may show the notation
 
     def __len__(self) -> int:
         return len(self.cells.table)
@@ -75,7 +76,8 @@ class Block:
 
     def part(self, first: int, size: int) -> Block:
         """Return at most ``size`` rows, from position ``first``."""
-        return Block(self.file, self.notation, self.cells.slice(first, size), self.start + first)
+        cells = self.cells.slice(first, size)
+        return Block(self.file, self.notation, cells, self.start + first, whole=self.whole or self)
 
     def renamed(self, names: list[str]) -> Block:
         """Return the same rows under other column names."""
@@ -84,7 +86,7 @@ class Block:
             table=table.rename_columns(names),
             stored_as_text=None if text is None else text.rename_columns(names),
         )
-        return replace(self, cells=cells)
+        return replace(self, cells=cells, whole=self.whole.renamed(names) if self.whole else None)
 
     def find(self, name: str) -> str:
         """Return the file's spelling of a column's name."""
@@ -204,7 +206,10 @@ class Block:
         if column.type != pa.string() or not are_local(column).true_count:
             return self._as_stored(name)
         dates = LocalDates(column)
-        order = self.notation.date_order = self.notation.date_order or dates.shown_order()
+        if self.notation.date_order is None:
+            evidence = LocalDates(self.whole.column(name)) if self.whole else dates
+            self.notation.date_order = evidence.shown_order()
+        order = self.notation.date_order
         if (misfits := dates.misfits(order)).any():
             position, cause = int(misfits.argmax()), f"is not a {order} date, as the others are"
             if order is None:
@@ -248,6 +253,8 @@ class Block:
     @cached_property
     def _shown_decimal(self) -> str | None:
         """Find the mark that most numbers need: 1,5 needs a comma, and 1,500 needs neither."""
+        if self.whole:
+            return self.whole._shown_decimal
         text = self.cells.table if self.cells.stored_as_text is None else self.cells.stored_as_text
         for batch in text.to_batches(max_chunksize=4096):
             lead = 0
