@@ -18,6 +18,7 @@ from ._estimators.trees import KDTree as KDTree
 from ._estimators.tuning import KNeighborsClassifierCV as KNeighborsClassifierCV
 from ._estimators.tuning import KNeighborsRegressorCV as KNeighborsRegressorCV
 from ._io.file import read_table as read_table
+from ._join.frames import join as join
 from ._metrics import VALID_METRICS as VALID_METRICS
 from ._metrics import VALID_METRICS_SPARSE as VALID_METRICS_SPARSE
 from ._persistence.model_file import load as load

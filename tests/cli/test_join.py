@@ -6,12 +6,13 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 
-from vicinal._cli import joining
+import vicinal
+from vicinal._join import joiner
 
 
 @pytest.mark.parametrize("raw", [False, True])
 def test_matches_are_those_of_a_full_scan(shell, monkeypatch, raw):
-    monkeypatch.setattr(joining, "_MATCHES_AT_ONCE", 50)
+    monkeypatch.setattr(joiner, "_MATCHES_AT_ONCE", 50)
     random = np.random.default_rng(0)
     left, right = (random.normal(size=(n, 2)) * [1, 1000] for n in (40, 90))
     for name, rows in (("left", left), ("right", right)):
@@ -48,6 +49,44 @@ def test_places_are_compared_on_the_globe(shell):
     assert shell(line).stderr.count("not matched: 1") == 2
 
 
+def test_every_option_reaches_the_join(shell):
+    Path("left.csv").write_text("y;x;zip;day\n0;0;007;25/01/2024\n0;5,5;7;25/01/2024\n")
+    stops = ["0,0.1,007,2024-01-25", "0,0.2,007,2024-01-25", "0,0,7,2024-01-25"]
+    stops += ["0,0,007,2024-01-26", "0,0.3,007,2024-01-25"]
+    Path("right.csv").write_text("\n".join(["lat,lon,code,day", *stops]))
+    options = "--latlon y=lat,x=lon --same zip=code,day --max-distance 25 --all"
+    rows = shell.rows(f"join left.csv right.csv {options}")
+    assert [(row["left_row"], row["right_row"]) for row in rows] == [
+        ("0", "0"),
+        ("0", "1"),
+        ("1", ""),
+    ]
+
+
+def test_one_table_is_joined_with_its_other_rows(shell):
+    Path("firms.csv").write_text("name\nAcme Ltd\nZenith Ltd\nACME Limited\n")
+    result = shell("join firms.csv --on name")
+    assert [line.split(",")[1] for line in result.stdout.splitlines()[1:]] == ["2", "", "0"]
+    assert "text unlike any in firms.csv were not matched: 1" in result.stderr
+
+
+def test_text_makes_a_category_of_numbers(shell):
+    Path("left.csv").write_text("zip\n10\n12\n")
+    Path("right.csv").write_text("zip\n11\n10\n")
+    rows = shell.rows("join left.csv right.csv --on zip --text zip")
+    assert [row["right_row"] for row in rows] == ["1", ""]
+
+
+def test_parquet_output_has_the_types_of_the_python_function(shell, monkeypatch):
+    monkeypatch.setattr(joiner, "_MATCHES_AT_ONCE", 100)
+    shell("join penguins.csv penguins.csv --on body_mass_g --same island -k 2 -o pairs.parquet")
+    table = vicinal.read_table("penguins.csv")
+    with pytest.warns(UserWarning, match="missing value"):
+        expected = vicinal.join(table, table, on="body_mass_g", same="island", k=2)
+    written = pd.read_parquet("pairs.parquet")
+    pd.testing.assert_frame_equal(written.convert_dtypes(), expected.convert_dtypes())
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -58,6 +97,10 @@ def test_places_are_compared_on_the_globe(shell):
         ("--on latt", "mean 'lat'?"),
         ("--on lat -k 3", "only 2 rows"),
         ("--on name --raw", "not a plain, finite number"),
+        ("--on lat --all", "--all gives every match within --max-distance"),
+        ("--on lat --all -k 2 --max-distance 1", "either -k or --all"),
+        ("--on lat --same town", "no column 'town'"),
+        ("--on lat -o out.xlsx", "CSV or Parquet"),
         ("--on lat -o places.csv", "already uses"),
     ],
 )

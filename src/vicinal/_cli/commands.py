@@ -192,25 +192,37 @@ def explain(table: Any, model: str, new: str, **options: Any) -> None:
 @main.command(
     epilog=_examples(
         "vicinal join treated.csv controls.csv --on age,income,region -k 3",
-        "vicinal join homes.csv stations.csv --latlon lat,lon -o nearest.csv",
+        "vicinal join homes.csv stations.csv --latlon lat,lon --max-distance 2 --all",
+        "vicinal join invoices.csv firms.csv --on payee=name --same country -o pairs.parquet",
     )
 )
 @click.argument("left", type=_INPUT)
-@click.argument("right", type=_INPUT)
-@_columns("--on", purpose="Columns to compare.")
+@click.argument("right", type=_INPUT, required=False)
+@_columns("--on", purpose="Columns to compare: numbers, dates, categories or names.")
 @click.option("--latlon", metavar="LAT,LON", help="Compare places, in degrees; gives distance_km.")
-@click.option("-k", type=click.IntRange(1), default=1, metavar="K", help="Matches for each row.")
+@_columns("--same", purpose="Columns in which a match must have the same value.")
+@click.option("-k", type=click.IntRange(1), metavar="K", help="Matches for each row; 1 by default.")
+@click.option(
+    "--max-distance",
+    type=click.FloatRange(0),
+    metavar="D",
+    help="The greatest distance of a match; in km with --latlon.",
+)
+@click.option("--all", "every", is_flag=True, help="Give every match within --max-distance.")
 @click.option("--raw", is_flag=True, help="Use the --on numbers in their own units, unscaled.")
-@_output
+@_text
+@click.option("-o", "--output", type=_INPUT, default="-", help="Write a .csv or .parquet file.")
 @_reads_tables
-def join(table: Any, left: str, right: str, **options: Any) -> None:
-    """Write each row of LEFT beside its nearest rows of RIGHT, as CSV.
+def join(table: Any, left: str, right: str | None, **options: Any) -> None:
+    """Write each row of LEFT beside its nearest rows of RIGHT.
 
-    Each --on column is divided by its standard deviation in RIGHT, so that units do not matter.
+    Without RIGHT, each row of LEFT is matched with its other rows. Write A=B for a column that is
+    named A in LEFT and B in RIGHT. Each --on number is divided by its standard deviation in RIGHT,
+    so that units do not matter.
     """
     from vicinal._cli import joining
 
-    joining.join(table(left), table(right), **options)
+    joining.join(table(left), None if right is None else table(right), **options)
 
 
 @main.command(epilog=_examples("vicinal info penguins.vicinal"))

@@ -62,9 +62,8 @@ def _as_text(report: dict[str, Any]) -> str:
         "coverage": f"coverage of {100 * level:g}% {answers}",
     }
     for name, value in scores.items():
-        lines.append(
-            f"{titles.get(name, name.replace('_', ' ')):<26} {terminal.spell(round(value, 3) if value > 1 else value)}"
-        )
+        title = titles.get(name, name.replace("_", " "))
+        lines.append(f"{title:<26} {terminal.spell(round(value, 3) if value > 1 else value)}")
     if "classes" in report:
         figures = pd.DataFrame.from_dict(report["classes"], orient="index", dtype=float).round(3)
         lines += ["", terminal.tabulate(figures), "", _confusion_text(report["confusion"])]

@@ -5,12 +5,17 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
+import pyarrow as pa
+
+from vicinal._io import compression
 from vicinal._io.atomic import replacing
 from vicinal._io.block import Block
+from vicinal._io.formats import READERS, parquet
+from vicinal._io.writing import csv_writer, parquet_writer
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,13 +32,27 @@ def refuse_overwriting(outputs: Iterable[str | None], inputs: Iterable[str | os.
         taken.add(_identity(path))
 
 
+def is_parquet(path: str) -> bool:
+    """Tell whether a file's name asks for Parquet."""
+    return Path(path).suffix.lower() in parquet.EXTENSIONS
+
+
 @contextlib.contextmanager
-def csv_output(path: str) -> Iterator[IO[bytes]]:
-    """Open standard output for ``-``, or else a file that appears only once it is complete."""
-    if Path(path).suffix.lower() in (".parquet", ".xlsx", ".tsv", ".json", ".gz"):
-        raise ValueError(f"{path}: the output is CSV, so give it a name that ends in .csv")
-    with contextlib.nullcontext(sys.stdout.buffer) if path == "-" else replacing(path) as stream:
-        yield stream
+def table_output(path: str, *, only_csv: bool = False) -> Iterator[Callable[[pa.Table], None]]:
+    """Yield a function that appends rows to standard output for ``-``, or else to a file.
+
+    The file appears only once it is complete.
+    """
+    is_other = Path(path).suffix.lower() in (*READERS, *compression.EXTENSIONS, ".tsv", ".json")
+    if is_other and (only_csv or not is_parquet(path)):
+        kinds = "CSV, so" if only_csv else "CSV or Parquet, so"
+        endings = ".csv" if only_csv else ".csv or .parquet"
+        raise ValueError(f"{path}: the output is {kinds} give it a name that ends in {endings}")
+    with (
+        contextlib.nullcontext(sys.stdout.buffer) if path == "-" else replacing(path) as stream,
+        (parquet_writer if is_parquet(path) else csv_writer)(stream) as write,
+    ):
+        yield write
 
 
 @contextlib.contextmanager

@@ -11,7 +11,6 @@ from vicinal._cli import files
 from vicinal._cli.applying import DEFAULT_CONFIDENCE, FlagCount, SavedModel, read_threshold
 from vicinal._io.file import TableFile
 from vicinal._io.names import set_apart
-from vicinal._io.writing import write_csv
 from vicinal._tables.models import TableClassifier
 
 
@@ -40,12 +39,12 @@ def predict(
         for name, is_given in (("proba", proba), ("threshold", threshold), ("sets", sets)):
             if is_given:
                 raise ValueError(f"--{name} is for classes, but {path} predicts a quantity")
-    with files.csv_output(output) as stream:
+    with files.table_output(output, only_csv=True) as write:
         for block in saved.batches(new, width):
             kept = files.named_columns(block, keep)
             answers = saved.model.assess(saved.features(block), **options)
             names = [*set_apart(kept, answers.columns, "_input"), *answers.columns]
             columns = [*map(block.column, kept), *(pa.array(x) for _, x in answers.items())]
-            write_csv(pa.table(columns, names), stream, header=block.start == 0)
+            write(pa.table(columns, names))
             flagged.add(answers["flags"].to_numpy())
     flagged.warn(new)

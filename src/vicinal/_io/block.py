@@ -133,6 +133,17 @@ class Block:
         )
         return self.frame(kinds, text=kinds, numbers=numbers, dates=dates)
 
+    def typed(self) -> pa.Table:
+        """Type every column by what it holds. One that is ambiguous or mixed stays as text."""
+        columns = []
+        for name in self.names:
+            column = self.column(name)
+            if column.type == pa.string():
+                with contextlib.suppress(ValueError):
+                    column = pa.array(self._inferred(name), from_pandas=True)
+            columns.append(column)
+        return pa.table(columns, self.names)
+
     def numbers(self, name: str) -> np.ndarray | pd.Series:
         """Read a column that must hold numbers."""
         column = self.column(name)

@@ -1,7 +1,10 @@
-"""Writing tables, as CSV that a spreadsheet will not run."""
+"""Writing tables, as Parquet or as CSV that a spreadsheet will not run."""
 
 from __future__ import annotations
 
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
 from typing import IO
 
 import numpy as np
@@ -11,6 +14,29 @@ import pyarrow.compute as pc
 from vicinal._io.names import printable
 from vicinal._io.numbers import spelled_as_numbers
 from vicinal._io.text_arrays import holds
+
+
+@contextlib.contextmanager
+def csv_writer(stream: IO[bytes]) -> Iterator[Callable[[pa.Table], None]]:
+    """Yield a function that appends rows, and writes the header before the first of them."""
+    calls = itertools.count()
+    yield lambda table: write_csv(table, stream, header=next(calls) == 0)
+
+
+@contextlib.contextmanager
+def parquet_writer(stream: IO[bytes]) -> Iterator[Callable[[pa.Table], None]]:
+    """Yield a function that appends rows. The first of them settle the columns' types."""
+    from pyarrow.parquet import ParquetWriter
+
+    with contextlib.ExitStack() as stack:
+        writer = None
+
+        def write(table: pa.Table) -> None:
+            nonlocal writer
+            writer = writer or stack.enter_context(ParquetWriter(stream, table.schema))
+            writer.write_table(table)
+
+        yield write
 
 
 def write_csv(table: pa.Table, stream: IO[bytes], *, header: bool) -> None:

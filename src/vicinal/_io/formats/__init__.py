@@ -18,7 +18,7 @@ Reader = Callable[[IO[bytes], ReadOptions], Iterator[Cells]]
 
 READERS: dict[str, Reader] = {
     ".arff": arff.read,
-    **dict.fromkeys([".parquet", ".pq"], parquet.read),
+    **dict.fromkeys(parquet.EXTENSIONS, parquet.read),
     **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], workbook.read),
 }
 

@@ -12,6 +12,8 @@ from vicinal._io.cells import Cells, tidy_text
 from vicinal._io.header import check_names
 from vicinal._io.options import ReadOptions
 
+EXTENSIONS = (".parquet", ".pq")
+
 _BLOCK_ROWS = 1 << 16
 
 
