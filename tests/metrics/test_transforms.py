@@ -6,11 +6,12 @@ import samples
 from samples import SHAPES, awkward
 
 from vicinal._metrics import resolve_metric
+from vicinal._metrics.norms import Manhattan
 
 TRANSFORMED = [
     *["cosine", "correlation", "jaccard", "haversine", "hamming", "sqeuclidean", "seuclidean"],
     *["mahalanobis", "weighted:1", "weighted:2.5", "weighted:inf"],
-    *["sqeuclidean:w", "correlation:w"],
+    *["sqeuclidean:w", "correlation:w", "braycurtis", "canberra"],
 ]
 
 
@@ -19,11 +20,11 @@ def both_sides(label, rows):
     metric = resolve_metric(name, 2, params, rows)
     transform, queries = metric.transform(rows[:-5]), rows[-10:]
     points, (targets, slack) = transform.apply(rows[:-5])[0], transform.apply(queries)
-    total = 0.0
+    total, norm = 0.0, Manhattan() if transform.relative else metric.norm
     for values, target in zip(points.T.astype(float), targets.T[:, :, None], strict=True):
-        total = metric.norm.fold(total, values - target)
+        total = norm.fold(total, values - target)
     distances = metric.pairwise(rows[:-5], queries)
-    return metric.norm.finish(total), transform.reach(distances, slack[:, None])
+    return norm.finish(total), transform.reach(distances, slack[:, None])
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

@@ -68,13 +68,7 @@ def test_engines_give_the_full_scan(
         found = index.nearest(queries, k, threads)
     assert seen & (COMPILED_ENGINES if algorithm in ("brute", "auto") else {algorithm})
 
-    if index.metric.needs_kernel:
-        # Only a kernel has these last bits. With k the row count, it can rule nothing out.
-        everything = index.nearest(queries, n_rows, 1)
-        table = np.take_along_axis(everything.distances, everything.rows.argsort(axis=1), axis=1)
-        np.testing.assert_allclose(table[-1:], index.metric.pairwise(rows, queries[-1:]), 1e-7)
-    else:
-        table = index.metric.pairwise(rows, queries)
+    table = index.metric.pairwise(rows, queries)
     assert_array_equal(found, reference.nearest_in(table, k))
     assert_array_equal(index.nearest(queries[:1], k, 1).rows, found.rows[:1])
 

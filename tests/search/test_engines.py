@@ -73,7 +73,7 @@ def test_dimension_reduction_lengthens_no_distance(order, most_axes):
     chart = dimension_reduction(rows, order)
     # Pairs a rounding apart are where a chart's own rounding could lengthen a distance.
     rows = np.vstack([rows[:60], rows[:60] * (1 + 1e-13)])
-    points, slack = chart.place(rows)
+    points, slack = chart.apply(rows)
     assert points.shape[1] <= most_axes
     charted = np.linalg.norm(points[:, None].astype(float) - points, order, axis=2)
     true = np.linalg.norm(rows[:, None] - rows, order, axis=2)

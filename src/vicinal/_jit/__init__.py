@@ -6,6 +6,7 @@ These modules do not import Numba:
 - `background`: the process that compiles in the background.
 - `ledger`: how long earlier runs searched without kernels.
 - `health`: what happens when the compiler fails, or the process forks.
+- `user_functions`: calling a metric function that its author compiled.
 - `cache`: the files of compiled kernels, and `fingerprint`: the digest that names each.
 
 These do:

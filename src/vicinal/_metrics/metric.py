@@ -25,7 +25,7 @@ class Metric:
     name, params
         What scikit-learn calls ``effective_metric_`` and ``effective_metric_params_``.
     formula
-        A NamedTuple whose ``distance(row, query)`` kernels can call (see `norms`), or None if only
+        A NamedTuple whose methods kernels can call (see `formulas`), or None if only
         Python can measure this distance.
     norm
         The norm that bounds the distance from below, on the rows or after their `transform`.
@@ -39,12 +39,13 @@ class Metric:
     zero_at_self
         Whether every row is at 0 from itself.
     counts_columns
-        Whether the distance follows from counts of columns, which the bit scan can take.
+        Whether the distance follows from counts of columns, which the bit scan can take. Such a
+        metric is a `distances.counting.CountingMetric`.
     splits_by_column
         Whether the distance is built from a term for each column, and so has `contributions`.
     """
 
-    _formula: Any = None
+    formula: Any = None
     norm: Norm | None = None
     column_cost = 1.0
     gain = 1.0
@@ -56,22 +57,17 @@ class Metric:
     takes_sparse = False
     takes_nan = False
     thread_safe = True
-    needs_kernel = False
 
     def __init__(self, name: Any, params: dict[str, Any]) -> None:
         self.name = name
         self.params = params
 
-    @property
-    def formula(self) -> Any:
-        return None if self.norm is None else self._formula
-
-    def chart(self, rows: np.ndarray) -> Transform | None:
-        return self.transform(rows)
-
     def to_state(self) -> dict[str, Any]:
         """The plain values from which `metric_from_state` makes this metric again."""
         return {"name": self.name, "params": self.params}
+
+    def adapt(self, rows: Any) -> None:
+        """Look at the rows, which are not yet checked, to decide whether a `norm` is of any use."""
 
     def check(self, rows: Any) -> None:
         """Refuse rows or queries for which this distance has no meaning."""
@@ -109,11 +105,11 @@ class Metric:
 
     def _measure(self, pairs: Pairs) -> np.ndarray:
         """Run the formula in NumPy."""
-        return self._formula.finish(pairs.sums(self._formula))
+        return self.formula.finish(pairs.sums(self.formula))
 
     def _terms(self, pairs: Pairs) -> np.ndarray:
         """Each column's term in the distance, up to a factor that is the same for all columns."""
-        return pairs.terms(self._formula)[0]
+        return pairs.terms(self.formula)[0]
 
 
 def exactly(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

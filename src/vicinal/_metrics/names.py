@@ -1,7 +1,6 @@
 """scikit-learn's metric names and parameters, turned into a `Metric`."""
 
 from collections.abc import Callable
-from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -75,7 +74,7 @@ def resolve_metric(
     params = dict(metric_params or {})
     n_columns, given_dtype = rows.shape[1], dtype or rows.dtype
     if callable(metric):
-        return supplied.FunctionMetric(metric, params, partial(metric, **params), given_dtype)
+        return supplied.FunctionMetric(metric, params, metric, params, given_dtype)
     if hasattr(metric, "pairwise"):
         return _from_object(metric, rows)
     if metric not in _NAMES:
@@ -87,8 +86,7 @@ def resolve_metric(
         if not callable(params.get("func")):
             raise ValueError("Metric 'pyfunc' needs a function: pass metric_params={'func': f}.")
         keywords = {key: value for key, value in params.items() if key != "func"}
-        function = partial(params["func"], **keywords)
-        return supplied.FunctionMetric(metric, params, function, given_dtype)
+        return supplied.FunctionMetric(metric, params, params["func"], keywords, given_dtype)
     # As in scikit-learn, `p` may accompany any metric, and only Minkowski's reads it.
     p = params.pop("p", p)
     if metric in ("minkowski", "p"):
@@ -100,9 +98,10 @@ def resolve_metric(
     if metric in _WITH_WEIGHTS:
         _allow_only(metric, params, "w")
         weights = _weights(params, n_columns)
-        if weights is None:
-            return _WITH_WEIGHTS[metric](metric, {}, np.ones(n_columns))
-        return _WITH_WEIGHTS[metric](metric, {"w": weights}, weights)
+        params = {} if weights is None else {"w": weights}
+        resolved = _WITH_WEIGHTS[metric](metric, params, params.get("w", np.ones(n_columns)))
+        resolved.adapt(rows)
+        return resolved
     _allow_only(metric, params)
     if metric in _POWERS:
         return minkowski.MinkowskiMetric(metric, {}, _POWERS[metric])
@@ -123,7 +122,7 @@ def _from_object(metric: Any, rows: Any) -> Metric:
     known = name in (*_POWERS, *_PLAIN, *_WITH_WIDTH, *_WITH_WEIGHTS)
     if known and type(metric).__module__.startswith("sklearn.") and isinstance(rows, np.ndarray):
         return resolve_metric(name, None, None, rows)
-    return supplied.ObjectMetric(metric, {}, metric.pairwise, np.float64)
+    return supplied.ObjectMetric(metric, {}, metric.pairwise, {}, np.float64)
 
 
 def _minkowski(p: Any, params: dict[str, Any], n_columns: int, scales: Any) -> Metric:

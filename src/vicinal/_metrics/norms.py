@@ -2,31 +2,24 @@
 
 A *norm* is a per-axis `fold`, a `finish` from the total to a distance, and `span`, the inverse
 of `finish`. Each method is plain arithmetic, so one definition serves floats, SIMD vectors and
-NumPy arrays. Totals are summed axis by axis without fused multiply-adds, which is what makes
-every engine agree bit for bit.
+NumPy arrays.
 
-A *formula* gives the true `distance` of two rows. Most are made of sums over the axes: `start`
-gives the empty sums, `step` adds one axis to them, and `finish` turns them into the distance. Those
-three also run on many rows side by side, in SIMD lanes or in NumPy. Where `is_sound` is false, the
-sums may have overflowed or vanished, and the pair must be measured again in other units.
-
-Powers are taken by `np.float_power`, which calls the C library as kernels do. On some CPUs,
-NumPy's `**` has a routine of its own, with other last bits.
+The formulas here may find that their sums overflowed or vanished. They then measure the pair
+again, in units of its largest difference or value.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from vicinal._jit import jittable
+from vicinal._metrics.formulas import Lanes, sums_of
 
 # Totals in this range lost nothing to overflow, and less than a rounding error to underflow.
 TINY, HUGE = 1e-200, 1e300
 # Whole powers up to this one are products, which are fast and the same on every platform.
 LARGEST_PRODUCT = 8
-
-Lanes = Any  # a float, a SIMD vector or a NumPy array
 
 
 class Euclidean(NamedTuple):
@@ -106,15 +99,6 @@ Norm = Euclidean | Manhattan | Chebyshev | Hamming | Power
 
 
 @jittable
-def sums_of(formula: Any, row: np.ndarray, query: np.ndarray) -> tuple:
-    """A formula's sums over one pair of rows."""
-    sums = formula.start(0.0)
-    for axis in range(len(row)):
-        sums = formula.add(sums, np.float64(row[axis]), np.float64(query[axis]), axis)
-    return sums
-
-
-@jittable
 def _largest_difference(row: np.ndarray, query: np.ndarray) -> float:
     largest = 0.0
     for axis in range(len(row)):
@@ -131,10 +115,7 @@ class Minkowski(NamedTuple):
     def start(self, zero: Lanes) -> tuple:
         return (zero,)
 
-    def add(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
-        return self.step(sums, value, target)
-
-    def step(self, sums: tuple, value: Lanes, target: float) -> tuple:
+    def step(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
         return (self.norm.fold(sums[0], value - target),)
 
     def finish(self, sums: tuple) -> Lanes:
@@ -156,9 +137,8 @@ class Minkowski(NamedTuple):
 
 
 class AnyPower(NamedTuple):
-    """Minkowski distance for any `p`. Norms fall as p grows, so a higher `norm` bounds it."""
+    """Minkowski distance for any `p`, in units of the largest difference."""
 
-    norm: Norm
     p: float
 
     def distance(self, row: np.ndarray, query: np.ndarray) -> float:
@@ -169,14 +149,11 @@ class AnyPower(NamedTuple):
         return unit * np.float_power(total, 1.0 / self.p)
 
 
-def minkowski(p: float) -> Minkowski | AnyPower:
-    """The formula for a `p` of 1 or more."""
-    norm: Norm = Chebyshev()
+def bounding(p: float) -> Norm:
+    """The nearest norm at or above a `p` of 1 or more. Norms fall as p grows, so it is a bound."""
     if p <= 2:
-        norm = Manhattan() if p == 1 else Euclidean()
-    elif p <= LARGEST_PRODUCT:
-        norm = Power(math.ceil(p))
-    return Minkowski(norm) if p == norm.p else AnyPower(norm, float(p))
+        return Manhattan() if p == 1 else Euclidean()
+    return Power(math.ceil(p)) if p <= LARGEST_PRODUCT else Chebyshev()
 
 
 class Cosine(NamedTuple):
@@ -187,10 +164,7 @@ class Cosine(NamedTuple):
     def start(self, zero: Lanes) -> tuple:
         return zero, zero, zero
 
-    def add(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
-        return self.step(sums, value, target)
-
-    def step(self, sums: tuple, value: Lanes, target: float) -> tuple:
+    def step(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
         return sums[0] + value * target, sums[1] + value * value, sums[2] + target * target
 
     def finish(self, sums: tuple) -> Lanes:
@@ -213,5 +187,5 @@ class Cosine(NamedTuple):
             sums = self.start(0.0)
             for axis in range(len(row)):
                 value, target = np.float64(row[axis]), np.float64(query[axis])
-                sums = self.step(sums, value / row_unit, target / query_unit)
+                sums = self.step(sums, value / row_unit, target / query_unit, axis)
         return self.finish(sums)

@@ -43,7 +43,7 @@ class Pairs:
 
     def terms(self, formula: Any) -> tuple[np.ndarray, ...]:
         """The terms of each of the formula's sums."""
-        return formula.add(formula.start(0.0), self.values, self.targets, self.columns())
+        return formula.step(formula.start(0.0), self.values, self.targets, self.columns())
 
     def sums(self, formula: Any) -> tuple[np.ndarray, ...]:
         """The formula's sums for each pair."""

@@ -18,9 +18,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vicinal._jit import jittable
+
 EPSILON = float(np.finfo(np.float64).eps)  # 2u
 # Squares lost to underflow shorten a Euclidean length by far less than this.
 UNDERFLOW = 1e-150
+# Added to a distance under a relative transform, to cover all rounding in up to 32 columns.
+RELATIVE_ROOM = 2.0**-37
 # The squares of float32 rows are added in float32 this many at a time, and then in float64.
 _FLOAT32_RUN = 128
 
@@ -29,20 +33,30 @@ Transformed = tuple[np.ndarray, np.ndarray]
 
 
 class Transform(NamedTuple):
-    """`apply` maps rows to their points and their slack as queries."""
+    """`apply` maps rows to their points and their slack as queries.
+
+    The reach is ``stretch * distance**power + slack``. That of a `relative` transform is instead
+    `relative_reach`, with the slack, which must be above 0, as its scale.
+    """
 
     apply: Callable[[np.ndarray], Transformed]
     stretch: float
     power: float
     relative: bool = False
 
-    @property
-    def place(self) -> Callable[[np.ndarray], Transformed]:
-        return self.apply
-
+    @np.errstate(all="ignore")
     def reach(self, distances: Any, slack: Any) -> Any:
         """The largest norm between the points of a row and a query that are this far apart."""
-        return self.stretch * distances**self.power + slack
+        if not self.relative:
+            return self.stretch * distances**self.power + slack
+        return relative_reach(distances, slack)
+
+
+@jittable
+def relative_reach(distance: Any, scale: Any) -> Any:
+    """`scale` times distance / (1 - distance), with room for rounding; infinite from 1 on."""
+    widened = distance + RELATIVE_ROOM
+    return scale * widened / np.maximum(1.0 - widened, 0.0)
 
 
 def rounding(n_columns: int) -> float:

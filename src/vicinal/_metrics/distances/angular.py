@@ -6,8 +6,8 @@ import numpy as np
 
 from vicinal._metrics import norms, transforms
 from vicinal._metrics.distances.minkowski import power_terms
+from vicinal._metrics.formulas import Lanes, Whole
 from vicinal._metrics.metric import Metric
-from vicinal._metrics.norms import Lanes
 from vicinal._metrics.pairs import Pairs, by_column, ordered_sum
 from vicinal._metrics.transforms import Transform
 
@@ -25,7 +25,7 @@ class Correlation(NamedTuple):
     def start(self, zero: Lanes) -> tuple:
         return zero, zero, zero
 
-    def add(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
+    def step(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
         weighted, query_term = value * self.weights[axis], target * self.weights[axis] * target
         return sums[0] + weighted * target, sums[1] + weighted * value, sums[2] + query_term
 
@@ -49,14 +49,14 @@ class Correlation(NamedTuple):
         for axis in range(len(row)):
             value = (np.float64(row[axis]) - np.float64(row[0])) - row_mean
             target = (np.float64(query[axis]) - np.float64(query[0])) - query_mean
-            sums = self.add(sums, value, target, axis)
+            sums = self.step(sums, value, target, axis)
         return self.finish(sums)
 
 
 class CosineMetric(Metric):
     """One less the cosine of the angle between two rows."""
 
-    _formula = norms.Cosine()
+    formula = norms.Cosine()
     norm = norms.Euclidean()
     column_cost = 2.0
     survives_underflow = True
@@ -66,7 +66,7 @@ class CosineMetric(Metric):
         return transforms.directions(rows.shape[1])
 
     def _measure(self, pairs: Pairs) -> np.ndarray:
-        formula = self._formula
+        formula = self.formula
         sums = pairs.sums(formula)
         distances, unsound = formula.finish(sums), ~formula.is_sound(sums)
         if unsound.any():
@@ -94,7 +94,8 @@ class CorrelationMetric(Metric):
 
     def __init__(self, name: str, params: dict[str, Any], weights: np.ndarray) -> None:
         super().__init__(name, params)
-        self._formula = Correlation(weights, float(ordered_sum(weights)) or 1.0)
+        self._sums = Correlation(weights, float(ordered_sum(weights)) or 1.0)
+        self.formula = Whole(self._sums)
         self.gain = float(np.sqrt(weights.max())) or 1.0
 
     def transform(self, rows: np.ndarray) -> Transform:
@@ -104,14 +105,15 @@ class CorrelationMetric(Metric):
         return transforms.directions(rows.shape[1], view)
 
     def _measure(self, pairs: Pairs) -> np.ndarray:
-        return super()._measure(Pairs(self._centred(pairs.values), self._centred(pairs.targets)))
+        centred = Pairs(self._centred(pairs.values), self._centred(pairs.targets))
+        return self._sums.finish(centred.sums(self._sums))
 
     def _terms(self, pairs: Pairs) -> np.ndarray:
         return _direction_terms(*map(self._as_directions, (pairs.values, pairs.targets)))
 
     def _centred(self, values: np.ndarray) -> np.ndarray:
         """Values, with the columns along axis 0, centred to the same bits as in the formula."""
-        weights, total_weight = self._formula
+        weights, total_weight = self._sums
         values = values - values[0]
         values -= ordered_sum((values.T * weights).T if self.params else values) / total_weight
         return values
@@ -119,7 +121,7 @@ class CorrelationMetric(Metric):
     def _as_directions(self, values: np.ndarray) -> np.ndarray:
         """Values whose cosine distance is this distance."""
         centred = self._centred(values)
-        return centred * np.sqrt(self._formula.weights)[:, None] if self.params else centred
+        return centred * np.sqrt(self._sums.weights)[:, None] if self.params else centred
 
 
 def _direction_terms(values: np.ndarray, targets: np.ndarray) -> np.ndarray:

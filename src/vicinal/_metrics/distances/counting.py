@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vicinal._blas import matmul
+from vicinal._jit import jittable
 from vicinal._metrics import norms, transforms
+from vicinal._metrics.formulas import Lanes, Summed, Whole
 from vicinal._metrics.metric import Bounds, Metric, exactly, from_scipy, to_rounding
-from vicinal._metrics.norms import Lanes, sums_of
 from vicinal._metrics.pairs import Pairs, ordered_sum
 from vicinal._metrics.transforms import Transform
 
@@ -24,67 +26,68 @@ class Mismatches(NamedTuple):
     def start(self, zero: Lanes) -> tuple:
         return (zero,)
 
-    def add(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
+    def step(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
         # Adding it to zero turns the comparison into a number, in SIMD lanes as well.
         return (sums[0] + (value * 0.0 + (value != target)) * self.weights[axis],)
 
     def finish(self, sums: tuple) -> Lanes:
         return sums[0] / self.total_weight
 
-    def distance(self, row: np.ndarray, query: np.ndarray) -> float:
-        return self.finish(sums_of(self, row, query))
+
+# Each distance that counts columns is a ratio of whole numbers. Its `parts` are the numerator and
+# the denominator, given how many columns differ, and how many are not 0 in the row and the query.
+# The sets then have (row_size + query_size - differ) / 2 columns in common.
 
 
-# Each distance between sets is a ratio. Its `parts` are the numerator and the denominator, given
-# the number of columns in both sets, in the row's alone, and in the query's alone.
+class Fraction(NamedTuple):
+    n_columns: float
+
+    def parts(self, differ: Lanes, row_size: Lanes, query_size: Lanes) -> tuple:
+        return differ, self.n_columns
 
 
 class Jaccard(NamedTuple):
     n_columns: float
 
-    def parts(self, both: Lanes, row_only: Lanes, query_only: Lanes) -> tuple:
-        differ = row_only + query_only
-        return differ, both + differ
+    def parts(self, differ: Lanes, row_size: Lanes, query_size: Lanes) -> tuple:
+        return differ * 2.0, row_size + query_size + differ
 
 
 class Dice(NamedTuple):
     n_columns: float
 
-    def parts(self, both: Lanes, row_only: Lanes, query_only: Lanes) -> tuple:
-        differ = row_only + query_only
-        return differ, both * 2.0 + differ
+    def parts(self, differ: Lanes, row_size: Lanes, query_size: Lanes) -> tuple:
+        return differ, row_size + query_size
 
 
 class SokalSneath(NamedTuple):
     n_columns: float
 
-    def parts(self, both: Lanes, row_only: Lanes, query_only: Lanes) -> tuple:
-        twice = (row_only + query_only) * 2.0
-        return twice, both + twice
+    def parts(self, differ: Lanes, row_size: Lanes, query_size: Lanes) -> tuple:
+        return differ * 4.0, row_size + query_size + differ * 3.0
 
 
 class RogersTanimoto(NamedTuple):
     n_columns: float
 
-    def parts(self, both: Lanes, row_only: Lanes, query_only: Lanes) -> tuple:
-        differ = row_only + query_only
+    def parts(self, differ: Lanes, row_size: Lanes, query_size: Lanes) -> tuple:
         return differ * 2.0, differ + self.n_columns
 
 
 class RussellRao(NamedTuple):
     n_columns: float
 
-    def parts(self, both: Lanes, row_only: Lanes, query_only: Lanes) -> tuple:
-        absent = self.n_columns - both
-        return absent, absent + both
+    def parts(self, differ: Lanes, row_size: Lanes, query_size: Lanes) -> tuple:
+        return self.n_columns - (row_size + query_size - differ) * 0.5, self.n_columns
 
 
 class Yule(NamedTuple):
     n_columns: float
 
-    def parts(self, both: Lanes, row_only: Lanes, query_only: Lanes) -> tuple:
-        crossed, neither = row_only * query_only, self.n_columns - both - row_only - query_only
-        return crossed * 2.0, both * neither + crossed
+    def parts(self, differ: Lanes, row_size: Lanes, query_size: Lanes) -> tuple:
+        both = (row_size + query_size - differ) * 0.5
+        crossed = (row_size - both) * (query_size - both)
+        return crossed * 2.0, both * (self.n_columns - both - differ) + crossed
 
 
 RATIOS: dict[str, Any] = {
@@ -98,34 +101,45 @@ RATIOS: dict[str, Any] = {
 }
 
 
+@jittable
+def quotient(parts: tuple) -> Lanes:
+    """The value of a ratio's parts, where 0 / 0 is 0."""
+    return parts[0] / np.maximum(parts[1], 1.0)
+
+
 class SetDistance(NamedTuple):
-    """One of the `RATIOS`, in which 0 / 0 is 0."""
+    """One of the `RATIOS`."""
 
     ratio: Any
 
-    def of_counts(self, both: Lanes, row_size: Lanes, query_size: Lanes) -> Lanes:
-        numerator, denominator = self.ratio.parts(both, row_size - both, query_size - both)
-        return numerator / np.maximum(denominator, 1.0)
-
     def distance(self, row: np.ndarray, query: np.ndarray) -> float:
-        both = row_size = query_size = 0.0
+        differ = row_size = query_size = 0.0
         for axis in range(len(row)):
             in_row, in_query = row[axis] != 0, query[axis] != 0
-            both, row_size = both + (in_row & in_query), row_size + in_row
+            differ, row_size = differ + (in_row ^ in_query), row_size + in_row
             query_size = query_size + in_query
-        return self.of_counts(both, row_size, query_size)
+        return quotient(self.ratio.parts(differ, row_size, query_size))
 
 
-class HammingMetric(Metric):
-    """The fraction of the columns that differ."""
+class CountingMetric(Metric):
+    """A distance that is a `ratio` of counts, of the values themselves or of them `as_sets`."""
 
     survives_underflow = True
+    counts_columns = True
+    ratio: Any
+    as_sets: bool
+
+
+class HammingMetric(CountingMetric):
+    """The fraction of the columns that differ."""
+
+    as_sets = False
 
     def __init__(self, name: str, params: dict[str, Any], weights: np.ndarray) -> None:
         super().__init__(name, params)
-        self._formula = Mismatches(weights, float(ordered_sum(weights)) or 1.0)
-        if not params:
-            self.norm, self.counts_columns = norms.Hamming(), True
+        self.formula = Summed(Mismatches(weights, float(ordered_sum(weights)) or 1.0))
+        self.ratio, self.counts_columns = Fraction(float(len(weights))), not params
+        self.norm = None if params else norms.Hamming()
 
     def transform(self, rows: np.ndarray) -> Transform:
         return transforms.unchanged(rows.shape[1], stretch=rows.shape[1], power=1.0)
@@ -143,24 +157,26 @@ class HammingMetric(Metric):
 
         if len(values) <= _MOST_ONE_HOT and np.count_nonzero(marks := one_hot(rows)) == rows.size:
             return lambda queries: exactly(
-                np.divide(n_columns - one_hot(queries) @ marks.T, n_columns, dtype=np.float64)
+                np.divide(
+                    n_columns - matmul(one_hot(queries), marks.T), n_columns, dtype=np.float64
+                )
             )
         plain = from_scipy(rows, "hamming")
         return lambda queries: exactly(plain(queries))
 
 
-class SetMetric(Metric):
+class SetMetric(CountingMetric):
     """A distance between the sets of columns that are not zero."""
 
-    survives_underflow = True
+    as_sets = True
 
     def __init__(self, name: str, params: dict[str, Any], n_columns: int) -> None:
         super().__init__(name, params)
-        self._formula = SetDistance(RATIOS[name](float(n_columns)))
+        self.ratio = RATIOS[name](float(n_columns))
+        self.formula = Whole(SetDistance(self.ratio))
         self.zero_at_self = name != "russellrao"
         self.splits_by_column = name not in ("russellrao", "yule")
-        if name == "jaccard":
-            self.norm, self.counts_columns = norms.Euclidean(), True
+        self.norm = norms.Euclidean() if name == "jaccard" else None
 
     def check(self, rows: Any) -> None:
         if rows.dtype != bool and np.count_nonzero(rows) != np.count_nonzero(rows == 1):
@@ -182,21 +198,25 @@ class SetMetric(Metric):
 
         def bounds(queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             asked = (queries != 0).astype(members.dtype)
-            distances = (asked @ members.T).astype(np.float64)
+            asked_sizes = asked.sum(axis=1, dtype=np.float64, keepdims=True)
+            distances = matmul(-2 * asked, members.T).astype(np.float64)
             # A few queries at a time, so that the formula's temporary arrays stay in the cache.
-            step = 1 + 2**14 // len(sizes)
-            for start in range(0, len(asked), step):
-                both = distances[start : start + step]
-                asked_sizes = asked[start : start + step].sum(axis=1, dtype=np.float64)
-                both[:] = self._formula.of_counts(both, sizes, asked_sizes[:, None])
+            for start in range(0, len(asked), step := 1 + 2**14 // len(sizes)):
+                differ, some_sizes = (
+                    distances[start : start + step],
+                    asked_sizes[start : start + step],
+                )
+                differ += sizes
+                differ += some_sizes
+                differ[:] = quotient(self.ratio.parts(differ, sizes, some_sizes))
             return exactly(distances)
 
         return bounds
 
     def _measure(self, pairs: Pairs) -> np.ndarray:
         in_row, in_query = pairs.values != 0, pairs.targets != 0
-        counts = (x.sum(axis=0, dtype=np.float64) for x in (in_row & in_query, in_row, in_query))
-        return self._formula.of_counts(*counts)
+        counts = (x.sum(axis=0, dtype=np.float64) for x in (in_row ^ in_query, in_row, in_query))
+        return quotient(self.ratio.parts(*counts))
 
     def _terms(self, pairs: Pairs) -> np.ndarray:
         return (pairs.values != 0) != (pairs.targets != 0)
@@ -204,4 +224,4 @@ class SetMetric(Metric):
 
 def _counting_type(n_columns: int) -> type:
     """The quickest type for a matrix product in which every count is exact."""
-    return np.float32 if n_columns <= 2**24 else np.float64
+    return np.float32 if n_columns <= 2**23 else np.float64

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vicinal._metrics import norms
+from vicinal._metrics.formulas import Lanes, Whole
 from vicinal._metrics.metric import Metric
-from vicinal._metrics.norms import Lanes
 from vicinal._metrics.pairs import Pairs, by_column
 from vicinal._metrics.transforms import EPSILON, Transform, Transformed, rounding
 
@@ -31,10 +31,13 @@ class GreatCircle(NamedTuple):
         return self.diameter * math.asin(self.half_chord(place, target))
 
 
+_ARC = GreatCircle()
+
+
 class HaversineMetric(Metric):
     """The angle between two places, each a latitude and a longitude in radians."""
 
-    _formula = GreatCircle()
+    formula = Whole(_ARC)
     norm = norms.Euclidean()
     column_cost = 40.0
 
@@ -69,10 +72,10 @@ class HaversineMetric(Metric):
         return Transform(apply, 1 + rounding(3), 1.0)
 
     def _measure(self, pairs: Pairs) -> np.ndarray:
-        halves = self._formula.half_chord(tuple(pairs.values), tuple(pairs.targets))
+        halves = _ARC.half_chord(tuple(pairs.values), tuple(pairs.targets))
         # NumPy takes sines and cosines from the C library, as kernels do, but has its own arcsine.
         angles = np.fromiter(map(math.asin, halves.ravel().tolist()), np.float64, halves.size)
-        return self._formula.diameter * angles.reshape(halves.shape)
+        return _ARC.diameter * angles.reshape(halves.shape)
 
     def _terms(self, pairs: Pairs) -> np.ndarray:
-        return np.array(self._formula.terms(tuple(pairs.values), tuple(pairs.targets)))
+        return np.array(_ARC.terms(tuple(pairs.values), tuple(pairs.targets)))

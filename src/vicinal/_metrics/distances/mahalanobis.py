@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vicinal._metrics import norms
+from vicinal._metrics.formulas import Whole
 from vicinal._metrics.metric import Metric
 from vicinal._metrics.pairs import Pairs, ordered_sum
 from vicinal._metrics.transforms import (
@@ -44,12 +45,13 @@ class MahalanobisMetric(Metric):
 
     def __init__(self, name: str, params: dict[str, Any], factor: np.ndarray) -> None:
         super().__init__(name, params)
-        self._formula = Whitened(self.norm, np.ascontiguousarray(factor))
+        self._factor = np.ascontiguousarray(factor)
+        self.formula = Whole(Whitened(self.norm, self._factor))
         self.gain = float(np.abs(factor).sum(axis=1).max()) or 1.0
         self.column_cost = 1 + len(factor) / 2
 
     def to_state(self) -> dict[str, Any]:
-        return super().to_state() | {"coefficients": self._formula.factor}
+        return super().to_state() | {"coefficients": self._factor}
 
     def transform(self, rows: np.ndarray) -> Transform:
         """Rows multiplied by the factor F.
@@ -62,7 +64,7 @@ class MahalanobisMetric(Metric):
         a row's error is counted as a small part of |p| <= |q| + |p - q|. Only what is left over,
         where F nearly cancels a row, goes into the slack of every query.
         """
-        factor, origin = self._formula.factor, middle(rows)
+        factor, origin = self._factor, middle(rows)
         lengths = np.linalg.norm(factor, axis=0) * rounding(len(origin))
 
         def errors_of(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -88,15 +90,13 @@ class MahalanobisMetric(Metric):
 
     def _measure(self, pairs: Pairs) -> np.ndarray:
         along: Any = 0.0
-        for entries, differences in zip(
-            self._formula.factor.T, pairs.values - pairs.targets, strict=True
-        ):
+        for entries, differences in zip(self._factor.T, pairs.values - pairs.targets, strict=True):
             along += entries[pairs.columns()] * differences
         return self.norm.finish(pairs.total(self.norm.fold(0.0, along)))
 
     def _terms(self, pairs: Pairs) -> np.ndarray:
         """A term is negative where a column's difference makes the others' less surprising."""
-        factor, differences = self._formula.factor, pairs.values - pairs.targets
+        factor, differences = self._factor, pairs.values - pairs.targets
         return differences * (factor.T @ (factor @ differences))
 
 

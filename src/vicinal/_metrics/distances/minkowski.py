@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vicinal._metrics import norms, transforms
+from vicinal._metrics.formulas import Lanes, Summed, Whole
 from vicinal._metrics.metric import Bounds, Metric, exactly, from_scipy, to_rounding
-from vicinal._metrics.norms import Lanes, Norm, sums_of
+from vicinal._metrics.norms import Norm
 from vicinal._metrics.pairs import Pairs, pairwise
 from vicinal._metrics.transforms import Transform
 
@@ -24,14 +25,11 @@ class Scaled(NamedTuple):
     def start(self, zero: Lanes) -> tuple:
         return (zero,)
 
-    def add(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
+    def step(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
         return (self.norm.fold(sums[0], (value - target) * self.scales[axis]),)
 
     def finish(self, sums: tuple) -> Lanes:
         return self.norm.finish(sums[0])
-
-    def distance(self, row: np.ndarray, query: np.ndarray) -> float:
-        return self.finish(sums_of(self, row, query))
 
 
 class ScaledPower(NamedTuple):
@@ -61,14 +59,11 @@ class FractionalPower(NamedTuple):
     def start(self, zero: Lanes) -> tuple:
         return (zero,)
 
-    def add(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
+    def step(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
         return (sums[0] + np.float_power(abs(value - target), self.p) * self.weights[axis],)
 
     def finish(self, sums: tuple) -> Lanes:
         return np.float_power(sums[0], 1.0 / self.p)
-
-    def distance(self, row: np.ndarray, query: np.ndarray) -> float:
-        return self.finish(sums_of(self, row, query))
 
 
 class SumOfSquares(NamedTuple):
@@ -79,15 +74,12 @@ class SumOfSquares(NamedTuple):
     def start(self, zero: Lanes) -> tuple:
         return (zero,)
 
-    def add(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
+    def step(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
         difference = value - target
         return (sums[0] + difference * self.weights[axis] * difference,)
 
     def finish(self, sums: tuple) -> Lanes:
         return sums[0]
-
-    def distance(self, row: np.ndarray, query: np.ndarray) -> float:
-        return self.finish(sums_of(self, row, query))
 
 
 class MinkowskiMetric(Metric):
@@ -97,10 +89,10 @@ class MinkowskiMetric(Metric):
 
     def __init__(self, name: str, params: dict[str, Any], p: float) -> None:
         super().__init__(name, params)
-        self._p, self._formula = p, norms.minkowski(p)
-        self.norm = self._formula.norm
+        self._p, self.norm = p, norms.bounding(p)
+        self._calls_power = p != self.norm.p
+        self.formula = Whole(norms.AnyPower(p)) if self._calls_power else norms.Minkowski(self.norm)
         self.takes_sparse = p in (1, 2)
-        self._calls_power = isinstance(self._formula, norms.AnyPower)
         self.column_cost = _POWER_COST if self._calls_power else 1.0
 
     def bounds(self, rows: np.ndarray) -> Bounds:
@@ -114,7 +106,7 @@ class MinkowskiMetric(Metric):
         return lambda queries: to_rounding(estimate(queries), rows.shape[1])
 
     def _measure(self, pairs: Pairs) -> np.ndarray:
-        formula = self._formula
+        formula = self.formula
         if self._calls_power or self._p == np.inf:
             return _in_units_of_largest(pairs, abs(pairs.values - pairs.targets), self._p)
         sums = pairs.sums(formula)
@@ -137,12 +129,13 @@ class WeightedMinkowskiMetric(Metric):
 
     def __init__(self, name: str, params: dict[str, Any], p: float, scales: np.ndarray) -> None:
         super().__init__(name, params)
-        self._p, self._scales, self.norm = p, scales, norms.minkowski(p).norm
+        self.norm = norms.bounding(p)
+        self._p, self._scales = p, scales
         self.gain = float(scales.max()) or 1.0
         if p in _SCIPY_NAMES:
-            self._formula = Scaled(self.norm, scales)
+            self.formula = Summed(Scaled(self.norm, scales))
         else:
-            self._formula, self.column_cost = ScaledPower(float(p), scales), _POWER_COST
+            self.formula, self.column_cost = Whole(ScaledPower(float(p), scales)), _POWER_COST
 
     def to_state(self) -> dict[str, Any]:
         return super().to_state() | {"coefficients": self._scales}
@@ -186,10 +179,10 @@ class FractionalMinkowskiMetric(Metric):
 
     def __init__(self, name: str, params: dict[str, Any], p: float, weights: np.ndarray) -> None:
         super().__init__(name, params)
-        self._formula = FractionalPower(p, weights)
+        self.formula = Summed(FractionalPower(p, weights))
 
     def bounds(self, rows: np.ndarray) -> Bounds:
-        p, weights = self._formula
+        p, weights = self.formula.terms
         with np.errstate(over="ignore"):
             scales = weights ** (1 / p)
         if p < 0.2 or not ((weights == 0) | ((scales > 1e-100) & (scales < 1e100))).all():
@@ -205,12 +198,12 @@ class SquaredEuclideanMetric(Metric):
 
     def __init__(self, name: str, params: dict[str, Any], weights: np.ndarray) -> None:
         super().__init__(name, params)
-        self._formula = SumOfSquares(weights)
+        self.formula = Summed(SumOfSquares(weights))
         self.gain = float(np.sqrt(weights.max())) or 1.0
 
     def transform(self, rows: np.ndarray) -> Transform:
         if self.params:
-            return transforms.scaled(rows, np.sqrt(self._formula.weights), power=0.5)
+            return transforms.scaled(rows, np.sqrt(self.params["w"]), power=0.5)
         return transforms.unchanged(rows.shape[1], stretch=1.0, power=0.5)
 
     def bounds(self, rows: np.ndarray) -> Bounds:

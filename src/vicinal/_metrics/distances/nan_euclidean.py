@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vicinal._blas import matmul
+from vicinal._metrics.formulas import Lanes, Summed
 from vicinal._metrics.metric import Bounds, Metric
-from vicinal._metrics.norms import Lanes, sums_of
-from vicinal._metrics.transforms import UNDERFLOW, rounding
 
 
 class NanEuclidean(NamedTuple):
@@ -20,7 +20,7 @@ class NanEuclidean(NamedTuple):
     def start(self, zero: Lanes) -> tuple:
         return zero, zero
 
-    def add(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
+    def step(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
         difference = value - target
         square = difference * difference
         return sums[0] + np.fmax(square, 0.0), sums[1] + (square >= 0.0)
@@ -29,9 +29,6 @@ class NanEuclidean(NamedTuple):
         total, shared = sums
         infinite_if_none = 1.0 / np.minimum(shared, 1.0) - 1.0
         return np.sqrt(total * (self.n_columns / np.maximum(shared, 1.0))) + infinite_if_none
-
-    def distance(self, row: np.ndarray, query: np.ndarray) -> float:
-        return self.finish(sums_of(self, row, query))
 
 
 class NanEuclideanMetric(Metric):
@@ -43,57 +40,73 @@ class NanEuclideanMetric(Metric):
 
     def __init__(self, name: str, params: dict[str, Any], n_columns: int) -> None:
         super().__init__(name, params)
-        self._formula = NanEuclidean(float(n_columns))
+        self.formula = Summed(NanEuclidean(float(n_columns)))
 
     def bounds(self, rows: np.ndarray) -> Bounds:
-        squares = SquareBounds(rows)
+        mean_squares, n_columns = MeanSquares(rows, np.float64), rows.shape[1]
 
         @np.errstate(all="ignore")
         def bounds(queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            lower, upper = squares(queries)
-            return np.sqrt(lower, out=lower), np.sqrt(upper, out=upper)
+            lower = mean_squares.lower(queries)
+            lower[np.isnan(lower)] = np.inf
+            upper = lower + mean_squares.spread(queries)
+            lower -= mean_squares.underflow
+            for bound in (np.maximum(lower, 0.0, out=lower), upper):
+                bound *= n_columns
+                np.sqrt(bound, out=bound)
+            return lower, upper
 
         return bounds
 
 
-class SquareBounds:
-    """Bounds on the squared distances to some rows, from two matrix products.
+class MeanSquares:
+    """Bounds on the mean squared difference over the columns that two rows share.
 
     With m marking the values that are present, and 0 in place of the others, the sum of squares is
+    one matrix product, and the number of shared columns is another:
 
-        x**2 . m_q + m_x . q**2 - 2 x . q
+        x**2 . m_q + m_x . q**2 - 2 x . q        m_x . m_q
 
-    As |2 x q| <= x**2 + q**2, its rounding error is a small part of the first two terms. Shrinking
-    those two gives a lower bound, and adding twice the error to that gives an upper one.
+    As |2 x q| <= x**2 + q**2, the rounding error of that sum is a small part of its first two
+    terms, so shrinking those gives a lower bound. In float32, values must be below 1e15.
     """
 
-    def __init__(self, rows: np.ndarray) -> None:
-        sample = np.ma.masked_invalid(rows[:: 1 + len(rows) // 64].astype(np.float64))
-        self._origin = np.ma.median(sample, axis=0).filled(0.0)
-        self._error = 4 * rounding(3 * rows.shape[1])
-        values, squares, present = self._parts(rows)
-        self._factors = np.hstack([squares * (1 - self._error), present, values]).T
-        self._present = present.astype(np.float32).T
-        self._spreads = squares.sum(axis=1) * (2 * self._error) + 2 * UNDERFLOW**2
+    def __init__(self, rows: np.ndarray, dtype: type) -> None:
+        # Any origin would be correct. One amid the rows keeps the error small.
+        sample = np.sort(rows[:: 1 + len(rows) // 64].astype(np.float64), axis=0)
+        middles = np.count_nonzero(~np.isnan(sample), axis=0)[None] // 2
+        self._origin = np.nan_to_num(np.take_along_axis(sample, middles, axis=0))
+        self.dtype, precision = dtype, np.finfo(dtype)
+        self._error = (4 * rows.shape[1] + 32) * float(precision.eps)
+        self.underflow = 16 * float(precision.smallest_normal)
+        self._factors = np.empty((3, rows.shape[1], len(rows)), dtype)
+        for start in range(0, len(rows), step := 1 + 2**15 // rows.shape[1]):
+            parts = self._parts(rows[start : start + step])
+            self._factors[:, :, start : start + step] = parts.transpose(1, 2, 0)
+        self._lengths = self._factors[0].sum(axis=0)
+        self._present = self._factors[1].astype(np.float32, copy=False)
 
     @np.errstate(all="ignore")
-    def __call__(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        values, squares, present = self._parts(queries)
-        lower = np.hstack([present, squares * (1 - self._error), -2 * values]) @ self._factors
+    def lower(self, queries: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        """For each query and row, a lower bound but for `underflow`; NaN if nothing is shared."""
+        parts = self._parts(queries)[:, [1, 0, 2]]
+        parts[:, 2] *= -2
+        n_rows, present = len(self._lengths), parts[:, 0].astype(np.float32)
+        sums = matmul(parts.reshape(len(queries), -1), self._factors.reshape(-1, n_rows), out)
+        for start in range(0, n_rows, step := max(256, 2**16 // len(queries))):
+            sums[:, start : start + step] /= matmul(present, self._present[:, start : start + step])
+        return sums
 
-        upper = lower + self._spreads
-        upper += squares.sum(axis=1, keepdims=True) * (2 * self._error)
-        shared = present.astype(np.float32) @ self._present
-        gains = np.divide(queries.shape[1], shared, dtype=np.float64)
-        lower -= UNDERFLOW**2
-        np.maximum(lower, 0.0, out=lower)
-        lower *= gains
-        upper *= gains
-        # Where no column is shared, the upper bound is now infinite and the lower one NaN.
-        return np.fmin(lower, upper, out=lower), upper
+    def spread(self, queries: np.ndarray) -> np.ndarray:
+        """The most by which the true value exceeds each of those bounds."""
+        of_queries = self._parts(queries)[:, 0].sum(axis=1, keepdims=True)
+        return 3 * self._error * self._lengths + (3 * self._error * of_queries + self.underflow)
 
-    def _parts(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _parts(self, rows: np.ndarray) -> np.ndarray:
+        """For each row: its shrunken squares, where it has values, and those values centred."""
+        parts = np.empty((len(rows), 3, rows.shape[1]), self.dtype)
         values = rows - self._origin
-        present = ~np.isnan(values)
-        values = np.where(present, values, 0.0)
-        return values, values * values, present
+        parts[:, 1] = present = ~np.isnan(values)
+        parts[:, 2] = np.where(present, values, 0)
+        parts[:, 0] = parts[:, 2] * parts[:, 2] * (1 - self._error)
+        return parts

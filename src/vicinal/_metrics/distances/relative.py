@@ -4,8 +4,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vicinal._metrics import norms
+from vicinal._metrics.formulas import Lanes, Summed
 from vicinal._metrics.metric import Bounds, Metric, from_scipy, to_rounding
-from vicinal._metrics.norms import Lanes, sums_of
+from vicinal._metrics.transforms import UNDERFLOW, Transform, Transformed, middle
+
+# The bound is tried on data of these sizes. A scan is as quick as a tree on any other.
+_FEWEST_ROWS, _MOST_COLUMNS = 256, 24
+# The trial: this many queries look for this many neighbours in a sample of the rows.
+_TRIALS, _TRIAL_K, _SAMPLE = 12, 6, 4096
+# A tree beats a scan while its bound lets no more than this part of the rows through.
+_MOST_PASSING = 0.03
+# Canberra's points tell values apart up to e**(2 * this) times their column's usual size.
+_EDGE = 10.0
 
 
 class BrayCurtis(NamedTuple):
@@ -16,15 +27,12 @@ class BrayCurtis(NamedTuple):
     def start(self, zero: Lanes) -> tuple:
         return zero, zero
 
-    def add(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
+    def step(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
         weight = self.weights[axis]
         return sums[0] + abs(value - target) * weight, sums[1] + (abs(value) + abs(target)) * weight
 
     def finish(self, sums: tuple) -> Lanes:
         return sums[0] / (sums[1] + (sums[1] == 0.0))
-
-    def distance(self, row: np.ndarray, query: np.ndarray) -> float:
-        return self.finish(sums_of(self, row, query))
 
 
 class Canberra(NamedTuple):
@@ -35,29 +43,60 @@ class Canberra(NamedTuple):
     def start(self, zero: Lanes) -> tuple:
         return (zero,)
 
-    def add(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
+    def step(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
         size = abs(value) + abs(target)
         return (sums[0] + abs(value - target) * self.weights[axis] / (size + (size == 0.0)),)
 
     def finish(self, sums: tuple) -> Lanes:
         return sums[0]
 
-    def distance(self, row: np.ndarray, query: np.ndarray) -> float:
-        return self.finish(sums_of(self, row, query))
 
-
-class BrayCurtisMetric(Metric):
-    """Bray-Curtis distance as scikit-learn's searches take it, which is at most 1."""
+class _RelativeMetric(Metric):
+    """A distance whose bound, by the Manhattan norm, is only close between rows that are near."""
 
     survives_underflow = True
     column_cost = 2.5
 
+    def adapt(self, rows: Any) -> None:
+        """Keep the bound if, for a few of the rows, it rules out nearly all of a sample."""
+        n_rows, n_columns = rows.shape
+        is_plain = isinstance(rows, np.ndarray) and not self.params
+        if not is_plain or n_rows < _FEWEST_ROWS or n_columns > _MOST_COLUMNS:
+            return
+        with np.errstate(all="ignore"):
+            sample = rows[:: 1 + n_rows // _SAMPLE].astype(np.float64)
+            transform, some = self.transform(sample), slice(None, None, len(sample) // _TRIALS)
+            assert transform is not None
+            points, slack = transform.apply(sample)
+            kth = np.partition(self.bounds(sample)(sample[some])[1], _TRIAL_K)[:, _TRIAL_K]
+            lengths = from_scipy(points, "cityblock")(points[some])
+            passed = lengths <= transform.reach(kth, slack[some])[:, None]
+            # A tree counts equal rows as one.
+            n_passed = np.count_nonzero(passed & (lengths > 0)) / len(kth)
+        if n_passed <= max(_MOST_PASSING * len(sample), 4 * _TRIAL_K):
+            self.norm = norms.Manhattan()
+
+
+class BrayCurtisMetric(_RelativeMetric):
+    """Bray-Curtis distance as scikit-learn's searches take it, which is at most 1."""
+
     def __init__(self, name: str, params: dict[str, Any], weights: np.ndarray) -> None:
         super().__init__(name, params)
-        self._formula = BrayCurtis(weights)
+        self.formula = Summed(BrayCurtis(weights))
+
+    def transform(self, rows: np.ndarray) -> Transform:
+        """The rows themselves. In 1-norms, |x - q| = D (|x| + |q|) <= D (2 |q| + |x - q|).
+
+        So at a distance D below 1, |x - q| <= 2 |q| D / (1 - D).
+        """
+
+        def apply(rows: np.ndarray) -> Transformed:
+            return rows, 2 * _sizes(rows, self.formula.terms.weights) + UNDERFLOW
+
+        return Transform(apply, 1.0, 1.0, relative=True)
 
     def bounds(self, rows: np.ndarray) -> Bounds:
-        weights = self._formula.weights
+        weights = self.formula.terms.weights
         differences, sizes = from_scipy(rows, "cityblock", **self.params), _sizes(rows, weights)
 
         def bounds(queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -69,15 +108,29 @@ class BrayCurtisMetric(Metric):
         return bounds
 
 
-class CanberraMetric(Metric):
+class CanberraMetric(_RelativeMetric):
     """Canberra distance, to which each column adds at most its weight."""
-
-    survives_underflow = True
-    column_cost = 2.5
 
     def __init__(self, name: str, params: dict[str, Any], weights: np.ndarray) -> None:
         super().__init__(name, params)
-        self._formula = Canberra(weights)
+        self.formula = Summed(Canberra(weights))
+
+    def transform(self, rows: np.ndarray) -> Transform:
+        """Half the logarithm of each value's size, with each sign in a range of its own.
+
+        At a distance D below 1, every column has values of one sign, whose term t is the tanh of
+        the difference of those half logarithms. That difference is then at most t / (1 - t), so
+        their sum is at most D / (1 - D). Clipping them lengthens no difference.
+        """
+        usual = middle(np.abs(rows[:: 1 + len(rows) // 64], dtype=np.float64))
+        usual[usual == 0] = 1
+
+        @np.errstate(all="ignore")
+        def apply(rows: np.ndarray) -> Transformed:
+            halves = (np.log(np.abs(rows, dtype=np.float64) / usual) / 2).clip(-_EDGE, _EDGE)
+            return (halves + (_EDGE + 1)) * np.sign(rows), np.ones(len(rows))
+
+        return Transform(apply, 1.0, 1.0, relative=True)
 
     def bounds(self, rows: np.ndarray) -> Bounds:
         estimate = from_scipy(rows, "canberra", **self.params)
@@ -85,4 +138,4 @@ class CanberraMetric(Metric):
 
 
 def _sizes(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return np.abs(rows, dtype=np.float64) @ weights
+    return np.einsum("ij,j->i", np.abs(rows, dtype=np.float64), weights)

@@ -1,11 +1,13 @@
 """Distances that the user supplies: as a table, as a function, or as a scikit-learn object."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from vicinal._jit import user_functions
 from vicinal._metrics.metric import Metric
 
 
@@ -31,7 +33,7 @@ class PrecomputedMetric(Metric):
 
 
 class FunctionMetric(Metric):
-    """A user's function of two rows, called from one thread.
+    """A user's function of two rows. A Python function is called from one thread.
 
     It gets rows in float64, as from scikit-learn's trees, so that differences of small integers
     do not wrap round. One that needs integers or booleans, to index by or for their bits, fails on
@@ -40,14 +42,20 @@ class FunctionMetric(Metric):
 
     survives_underflow = True
     takes_sparse = True
-    thread_safe = False
     zero_at_self = False
     splits_by_column = False
-    column_cost = 100.0
 
-    def __init__(self, name: Any, params: dict[str, Any], function: Callable, dtype: Any) -> None:
+    def __init__(
+        self,
+        name: Any,
+        params: dict[str, Any],
+        function: Callable,
+        keywords: dict[str, Any],
+        dtype: Any,
+    ) -> None:
         super().__init__(name, params)
-        self._function, self._given_dtype = function, np.dtype(dtype)
+        self._function, self._given_dtype = partial(function, **keywords), np.dtype(dtype)
+        self.thread_safe = user_functions.is_compiled(function)
 
     def to_state(self) -> dict[str, Any]:
         return super().to_state() | {"dtype": self._given_dtype.name}
@@ -63,23 +71,28 @@ class FunctionMetric(Metric):
     def _called(self, measure: Callable, rows: Any, queries: Any) -> np.ndarray:
         try:
             distances = measure(rows.astype(np.float64), queries.astype(np.float64))
-        except (IndexError, TypeError):
-            if not (self._were_integers(rows) and self._were_integers(queries)):
+        except Exception:  # a user's function can raise anything
+            if not (self._fit_given_type(rows) and self._fit_given_type(queries)):
                 raise
             distances = measure(rows.astype(self._given_dtype), queries.astype(self._given_dtype))
         if np.isnan(distances).any():
             raise ValueError(f"The metric {self.name!r} returned NaN. Make it return a number.")
         return distances
 
-    def _were_integers(self, rows: Any) -> bool:
+    def _fit_given_type(self, rows: Any) -> bool:
         values, dtype = rows.data if sparse.issparse(rows) else rows, self._given_dtype
-        return dtype.kind in "biu" and np.array_equal(values.astype(dtype), values)
+        return dtype != np.float64 and np.array_equal(values.astype(dtype), values)
 
     def _paired(self, rows: Any, queries: Any) -> np.ndarray:
         return _numbers(map(self._function, queries, rows))
 
     def _pairwise(self, rows: Any, queries: Any) -> np.ndarray:
-        distances, listed = np.empty((queries.shape[0], rows.shape[0])), list(rows)
+        distances = np.empty((queries.shape[0], rows.shape[0]))
+        if isinstance(rows, np.ndarray) and user_functions.fill(
+            self._function, rows, queries, distances
+        ):
+            return distances
+        listed = list(rows)
         for i, query in enumerate(queries):
             distances[i] = _numbers([self._function(query, row) for row in listed])
         return distances

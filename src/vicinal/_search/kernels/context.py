@@ -4,44 +4,20 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from vicinal._metrics.norms import TINY, Lanes, Norm
-from vicinal._metrics.transforms import Transform
+from vicinal._metrics.formulas import Whole
+from vicinal._metrics.norms import TINY, Norm
+from vicinal._metrics.transforms import Transform, relative_reach
 from vicinal._search.points import rounding
 
 # A kernel returns after about this long at most, so that Python can see a Ctrl-C.
 PAUSE_SECONDS = 0.1
 
 
-class Whole(NamedTuple):
-    """A formula that needs both rows whole, so that its sums, which stay zero, are never sound."""
-
-    formula: Any
-
-    def start(self, zero: Lanes) -> tuple:
-        return (zero,)
-
-    def step(self, sums: tuple, value: Lanes, target: float) -> tuple:
-        return sums
-
-    def finish(self, sums: tuple) -> Lanes:
-        return sums[0]
-
-    def is_sound(self, sums: tuple) -> Lanes:
-        return sums[0] != 0.0
-
-    def distance(self, row: np.ndarray, query: np.ndarray) -> float:
-        return self.formula.distance(row, query)
-
-
 def row_seconds(formula: Any, n_columns: int) -> float:
     """About the most that one true distance takes, with its row fetched from memory."""
-    if not _has_steps(formula):  # it may take a power of each column, or multiply by a matrix
+    if isinstance(formula, Whole):  # it may take a power of each column, or multiply by a matrix
         return 2e-8 * (n_columns + 2) + 5e-10 * n_columns**2
     return 5e-10 * (n_columns + 32)
-
-
-def _has_steps(formula: Any) -> bool:
-    return hasattr(formula, "step")
 
 
 class QueryContext(NamedTuple):
@@ -53,6 +29,7 @@ class QueryContext(NamedTuple):
     queries: np.ndarray  # float64
     points: np.ndarray  # float64: the queries after the transform, if there is one
     slack: np.ndarray  # (queries,)
+    scales: np.ndarray  # (queries,) under a relative transform, and otherwise empty
     stretch: float
     takes_root: bool
     rounding: float
@@ -70,13 +47,17 @@ class QueryContext(NamedTuple):
     ) -> Self:
         """`transformed` holds the queries' points and slack. Kernels need writable arrays."""
         points, slack = transformed or (queries, np.zeros(len(queries)))
+        scales = slack[:0]
+        if transform is not None and transform.relative:
+            scales, slack = slack, np.zeros(len(slack))
         return cls(
-            formula if _has_steps(formula) else Whole(formula),
+            formula,
             norm,
             rows,
             queries,
             points,
             slack,
+            scales,
             float(transform.stretch) if transform else 1.0,
             transform is not None and transform.power != 1,
             rounding(rows.shape[1]),
@@ -85,6 +66,8 @@ class QueryContext(NamedTuple):
 
     def reach(self, query: int, distance: float) -> float:
         """The largest norm between points whose rows are within `distance`."""
+        if len(self.scales):
+            return relative_reach(distance, self.scales[query])
         length = np.sqrt(distance) if self.takes_root else distance
         return (self.stretch * length + self.slack[query]) * (1 + self.rounding)
 

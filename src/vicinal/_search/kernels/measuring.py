@@ -1,5 +1,7 @@
 """Offering a result set the rows that an engine could not rule out, at their true distances."""
 
+from typing import Any
+
 import numpy as np
 
 from vicinal._jit import jittable, uint32, uint64
@@ -49,11 +51,12 @@ def measure(
                     prefetch(context.rows, uint32(row) * len(target) + line + part)
             for axis in range(line, lesser(line + 32, whole), 4):
                 (a, b, c, d), at = columns(context.rows, starts, axis, 4), uint64(axis)
-                sums = formula.step(formula.step(sums, a, target[at]), b, target[at + uint64(1)])
-                sums = formula.step(sums, c, target[at + uint64(2)])
-                sums = formula.step(sums, d, target[at + uint64(3)])
+                sums = _step(formula, sums, a, target, at)
+                sums = _step(formula, sums, b, target, at + uint64(1))
+                sums = _step(formula, sums, c, target, at + uint64(2))
+                sums = _step(formula, sums, d, target, at + uint64(3))
         for last in range(uint64(whole), uint64(len(target))):
-            sums = formula.step(sums, columns(context.rows, starts, last, 1)[0], target[last])
+            sums = _step(formula, sums, columns(context.rows, starts, last, 1)[0], target, last)
         store(keys, size, formula.finish(sums))
         used = lesser(together, len(rows) - first)
         for lane in range(together):
@@ -64,6 +67,11 @@ def measure(
             keys[place] = formula.distance(context.rows[uint32(results.rows[slot, place])], target)
         size += used
     return size
+
+
+@jittable
+def _step(formula: Any, sums: tuple, values: Lanes, target: np.ndarray, axis: int) -> tuple:
+    return formula.step(sums, values, target[axis], axis)
 
 
 @subroutine

@@ -31,7 +31,7 @@ def choose(rows: Any, metric: Metric, algorithm: str, profile: Any) -> Plan:
     """Plan a search of dense queries. Calling `profile` gives the rows' `DataProfile`."""
     n, d = rows.shape
     if metric.norm is None:
-        return Plan("compiled_scan")
+        return Plan("bit_scan" if metric.counts_columns else "compiled_scan")
     if algorithm.endswith("tree"):
         return Plan(algorithm)
     if metric.counts_columns:
