@@ -85,7 +85,7 @@ def costs(run: Run, size: int) -> Iterator[Result]:
             model.fit(table, "y").assess(table)  # Loads the kernels.
             steps = {
                 "read": partial(vicinal.read_table, path),
-                "search": partial(model.estimator_.kneighbors, model._encode(table)),
+                "search": model.estimator_.kneighbors,
                 "assess": partial(model.assess, table),
                 "predict one": partial(model.predict, table[:1]),
                 "explain 100": partial(model.explain, table[:100]),

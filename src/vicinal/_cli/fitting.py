@@ -68,7 +68,7 @@ def fit(
             model.fit(X, y)
         write_model(model, stream)
         if figure is not None:
-            from vicinal.plot._bars import draw_importance
+            from vicinal.plot._importance import draw_importance
 
             draw_importance(figure, model.summary())
     _describe(model)

@@ -65,7 +65,7 @@ def _score_text(summary: Summary, figures: Any, rows: str) -> str:
     def spelled(value: float, digits: int = 4) -> str:
         return f"{value:.3f}" if is_accuracy else spell_number(value, digits)
 
-    margin = "" if figures.margin is None else f" ± {spelled(figures.margin, 2)}"
+    margin = "" if pd.isna(figures.margin) else f" ± {spelled(figures.margin, 2)}"
     constant = "majority class" if is_accuracy else "mean"
     return (
         f"{summary.metric.capitalize()} {spelled(figures.score)}{margin} on {figures.n_scored:,} "

@@ -43,13 +43,13 @@ class HeldOut:
         gain = Estimate.of(gains, weights, groups)
         figures: dict[str, Any] = {
             "score": score,
-            "margin": margin,
+            "margin": margin if np.isfinite(margin) else None,  # One group shows no spread.
             "baseline": float(np.average(constant, weights=weights)),
             "beats_baseline": gain.mean > gain.margin,
             "n_scored": len(self.y),
             "n_folds": len(self._trials),
         }
-        if data.n_classes:
+        if data.n_classes and np.isfinite(margin):
             # With no mistake the rows show no spread, yet the true rate may be 3 in n lower.
             figures["margin"] = min(1.0, max(margin, 3 / len(np.unique(self.groups))))
         return figures
