@@ -37,7 +37,7 @@ def sharded():
 
 
 def holders(client, model):
-    futures = futures_of([shard.corpus for shard in model._shards])
+    futures = futures_of([shard.indexed for shard in model._shards])
     return {key: set(workers) for key, workers in client.who_has(futures).items()}
 
 

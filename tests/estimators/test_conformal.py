@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import NotFittedError
 
 from vicinal import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-from vicinal._estimators import conformal, electorate
+from vicinal._neighborhoods import batches, conformal
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.random((2, 1500, 2))
@@ -47,7 +47,6 @@ def test_intervals_cover_and_widen_where_neighbours_disagree(params, confidence)
         confidence, abs=0.04
     )
     np.testing.assert_allclose((low + high) / 2, model.predict(NEW), atol=1e-12)
-    np.testing.assert_array_equal(model._predict_with_interval(NEW, 0.5)[0], model.predict(NEW))
     assert (high - low)[NEW[:, 1] > 0.8].mean() > 3 * (high - low)[NEW[:, 1] < 0.2].mean()
 
 
@@ -121,8 +120,8 @@ def test_calibration_follows_the_rows_and_the_parameters(estimator, method):
 def test_batches_and_the_order_of_tied_rows_change_no_answer(monkeypatch, estimator, method):
     rows, queries, labels = np.floor(X[:200] * 3), NEW[:100] * 3, LABELS[:200]
     whole = getattr(estimator(include_ties=True).fit(rows, labels), method)(queries)
-    monkeypatch.setattr(electorate, "VOTES_PER_BALLOT", 100)
-    monkeypatch.setattr(electorate, "VOTES_PER_SEARCH", 3 * 100)
+    monkeypatch.setattr(batches, "NEIGHBORS_PER_BATCH", 100)
+    monkeypatch.setattr(batches, "NEIGHBORS_PER_SEARCH", 3 * 100)
     batched = getattr(estimator(include_ties=True).fit(rows[::-1], labels[::-1]), method)(queries)
     np.testing.assert_allclose(batched, whole, atol=1e-12)
 

@@ -12,7 +12,7 @@ from vicinal import (
     RadiusNeighborsClassifier,
     RadiusNeighborsRegressor,
 )
-from vicinal._estimators import electorate, explaining
+from vicinal._neighborhoods import batches, explanations
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.integers(0, 3, (150, 3)), RNG.integers(0, 6, (20, 3)) / 2
@@ -32,8 +32,8 @@ VALUES = RNG.random(150)
     ids=str,
 )
 def test_the_votes_add_up_to_the_probabilities(monkeypatch, model, queries):
-    monkeypatch.setattr(electorate, "VOTES_PER_BALLOT", 100)
-    monkeypatch.setattr(electorate, "VOTES_PER_SEARCH", 3 * 100)
+    monkeypatch.setattr(batches, "NEIGHBORS_PER_BATCH", 100)
+    monkeypatch.setattr(batches, "NEIGHBORS_PER_SEARCH", 3 * 100)
     table = model.fit(X, LABELS).explain(queries)
     votes = table.pivot_table("vote", "query", "label", "sum", fill_value=0)
     np.testing.assert_allclose(votes, model.predict_proba(queries))
@@ -117,6 +117,6 @@ def test_a_query_without_voters_has_no_rows():
 
 @pytest.mark.parametrize("model", [KNeighborsRegressor(), RadiusNeighborsRegressor(9)])
 def test_a_huge_explanation_is_refused(monkeypatch, model):
-    monkeypatch.setattr(explaining, "MOST_CELLS", 700)
+    monkeypatch.setattr(explanations, "MOST_CELLS", 700)
     with pytest.raises(ValueError, match="fewer queries"):
         model.fit(X, VALUES).explain(NEW)

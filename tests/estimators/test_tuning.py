@@ -20,7 +20,8 @@ from vicinal import (
     KNeighborsRegressor,
     KNeighborsRegressorCV,
 )
-from vicinal._estimators import electorate, folds
+from vicinal._estimators import folds
+from vicinal._neighborhoods import batches
 from vicinal._search import Corpus
 
 RNG = np.random.default_rng(0)
@@ -156,9 +157,9 @@ def test_leave_one_out_never_lets_a_row_see_itself(scoring):
 def test_batches_change_no_score(monkeypatch, scoring, cv):
     tuner = KNeighborsClassifierCV(**GRID, cv=cv, scoring=scoring, include_ties=True)
     whole = tuner.fit(X[:, :1], LABELS).cv_results_["mean_test_score"]
-    monkeypatch.setattr(electorate, "VOTES_PER_BALLOT", 200)
-    monkeypatch.setattr(electorate, "VOTES_PER_SEARCH", 3 * 200)
-    monkeypatch.setattr(folds, "_MOST_KEPT_VOTES", 0)
+    monkeypatch.setattr(batches, "NEIGHBORS_PER_BATCH", 200)
+    monkeypatch.setattr(batches, "NEIGHBORS_PER_SEARCH", 3 * 200)
+    monkeypatch.setattr(folds, "_MOST_KEPT_NEIGHBORS", 0)
     np.testing.assert_array_equal(tuner.fit(X[:, :1], LABELS).cv_results_["mean_test_score"], whole)
 
 

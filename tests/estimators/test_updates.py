@@ -19,7 +19,7 @@ from vicinal import (
     RadiusNeighborsClassifier,
     RadiusNeighborsRegressor,
 )
-from vicinal._estimators import targets
+from vicinal._neighborhoods import targets
 from vicinal._search import planner
 
 QUERIES = np.random.default_rng(0).integers(8, size=(25, 3)) / 3
@@ -101,7 +101,7 @@ def test_announced_classes_have_a_column_before_they_have_rows():
     assert model.partial_fit([[9]], [4], classes=[]).classes_.tolist() == [3, 4, 5, 8]
 
 
-def test_two_heirs_of_one_model_do_not_share_their_additions():
+def test_two_copies_of_one_model_do_not_share_their_additions():
     first = KNeighborsRegressor(1).fit(np.zeros((20, 1)), np.zeros(20)).partial_fit([[1]], [1])
     second = copy.copy(first)
     first.partial_fit([[9]], [10])
@@ -205,13 +205,13 @@ def test_large_labels_survive_beside_an_outlier_label_or_another_output():
 
 
 def test_new_classes_recode_the_old_rows_only_now_and_then(monkeypatch):
-    recoded, with_classes = [], targets._with_classes
+    recoded, with_classes = [], targets._adding_classes
 
     def counting(encoded, arriving):
-        recoded.append(len(encoded.column.array))
+        recoded.append(len(encoded.storage.array))
         return with_classes(encoded, arriving)
 
-    monkeypatch.setattr(targets, "_with_classes", counting)
+    monkeypatch.setattr(targets, "_adding_classes", counting)
     model = KNeighborsClassifier(1)
     for label in range(1500):
         model.partial_fit([[label]], [-label])

@@ -13,7 +13,7 @@ from vicinal import (
     RadiusNeighborsClassifier,
     RadiusNeighborsRegressor,
 )
-from vicinal._estimators import counting, electorate
+from vicinal._neighborhoods import aggregation, batches
 
 WEIGHTS = ["uniform", "distance", "triangular", "epanechnikov", "gaussian"]
 RNG = np.random.default_rng(0)
@@ -32,7 +32,7 @@ def plain_votes(distances, weights):
     }[weights]
 
 
-def plain_ballots(queries, voters, weights):
+def plain_neighborhoods(queries, voters, weights):
     """Yield each query's voters and their votes, from all its distances."""
     for i, distances in enumerate(cdist(GRID if queries is None else queries, GRID)):
         order = distances.argsort(kind="stable")
@@ -56,10 +56,10 @@ def make(voters, kind, **params):
 @pytest.mark.parametrize("weights", WEIGHTS)
 @pytest.mark.parametrize("voters", ["k", "ties", "radius"])
 def test_votes_are_those_of_a_plain_count(voters, weights, queries, monkeypatch):
-    monkeypatch.setattr(electorate, "VOTES_PER_BALLOT", 500)
-    monkeypatch.setattr(electorate, "VOTES_PER_SEARCH", 3 * 500)
-    ballots = list(plain_ballots(queries, voters, weights))
-    tally = np.array([np.bincount(LABELS[rows], votes, 3) for rows, votes in ballots])
+    monkeypatch.setattr(batches, "NEIGHBORS_PER_BATCH", 500)
+    monkeypatch.setattr(batches, "NEIGHBORS_PER_SEARCH", 3 * 500)
+    neighborhoods = list(plain_neighborhoods(queries, voters, weights))
+    tally = np.array([np.bincount(LABELS[rows], votes, 3) for rows, votes in neighborhoods])
     model = make(voters, "classifier", weights=weights).fit(GRID, LABELS)
     if voters != "radius":
         model.set_params(class_weight={1: 2, 2: 4})
@@ -67,7 +67,7 @@ def test_votes_are_those_of_a_plain_count(voters, weights, queries, monkeypatch)
     assert_allclose(model.predict_proba(queries), tally / tally.sum(axis=1, keepdims=True))
     assert_allclose(tally[range(len(tally)), model.predict(queries)], tally.max(axis=1))
 
-    means = [np.average(LABELS[rows], weights=votes) for rows, votes in ballots]
+    means = [np.average(LABELS[rows], weights=votes) for rows, votes in neighborhoods]
     model = make(voters, "regressor", weights=weights).fit(GRID, LABELS)
     assert_allclose(model.predict(queries), means)
 
@@ -125,8 +125,8 @@ def test_ties_are_included_from_precomputed_distances():
 
 
 def test_memory_stays_bounded_when_every_row_ties(monkeypatch):
-    monkeypatch.setattr(electorate, "VOTES_PER_BALLOT", 20_000)
-    monkeypatch.setattr(electorate, "VOTES_PER_SEARCH", 3 * 20_000)
+    monkeypatch.setattr(batches, "NEIGHBORS_PER_BATCH", 20_000)
+    monkeypatch.setattr(batches, "NEIGHBORS_PER_SEARCH", 3 * 20_000)
     rows, labels = np.zeros((2000, 2)), np.arange(2000) % 4 == 0
     model = KNeighborsClassifier(include_ties=True).fit(rows, labels)
     model.predict_proba(rows)  # so that compiling is not counted
@@ -213,18 +213,17 @@ def test_the_size_of_a_batch_changes_no_bit_of_an_answer(voters, monkeypatch):
     model = make(voters, "regressor", weights="gaussian").fit(rows, rng.random(len(rows)))
     alone = np.concatenate([model.predict(part) for part in np.array_split(queries, 100)])
     assert_array_equal(model.predict(queries), alone)
-    monkeypatch.setattr(electorate, "VOTES_PER_BALLOT", 200)
-    monkeypatch.setattr(electorate, "VOTES_PER_SEARCH", 900)
+    monkeypatch.setattr(batches, "NEIGHBORS_PER_BATCH", 200)
+    monkeypatch.setattr(batches, "NEIGHBORS_PER_SEARCH", 900)
     assert_array_equal(model.predict(queries), alone)
 
 
 def test_many_classes_are_counted_a_few_queries_at_a_time(monkeypatch):
-    monkeypatch.setattr(counting, "_SCRATCH_CELLS", 1000)
+    monkeypatch.setattr(aggregation, "_SCRATCH_CELLS", 1000)
     rows = np.random.default_rng(4).random((900, 1))
     model = KNeighborsClassifier(7, weights="distance").fit(rows, (300 * rows[:, 0]).astype(int))
     shares = model.predict_proba(None)
     assert_array_equal(model.predict(None), model.classes_[shares.argmax(axis=1)])
-    assert_array_equal(model._predict_with_share(None), (model.predict(None), shares.max(axis=1)))
 
 
 @pytest.mark.parametrize("voters", ["k", "ties"])
@@ -262,6 +261,6 @@ def test_a_weights_function_sees_all_the_queries_at_once(voters, monkeypatch):
     if voters == "k":
         distances, rows = model.kneighbors(QUERIES)
         assert_allclose(expected, np.average(LABELS[rows], 1, relative(distances)))
-    monkeypatch.setattr(electorate, "VOTES_PER_BALLOT", 50)
-    monkeypatch.setattr(electorate, "VOTES_PER_SEARCH", 150)
+    monkeypatch.setattr(batches, "NEIGHBORS_PER_BATCH", 50)
+    monkeypatch.setattr(batches, "NEIGHBORS_PER_SEARCH", 150)
     assert_array_equal(model.predict(QUERIES), expected)

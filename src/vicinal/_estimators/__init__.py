@@ -1,19 +1,18 @@
-"""The scikit-learn interface: everything that is worked out from (distances, rows).
+"""The scikit-learn interface: the public estimators, trees and graph functions.
 
-A call flows through these modules in order, and none of them knows a search engine::
+Every estimator is a `NeighborsBase` (in `base`) with some of these mixins, none of which inherits
+from another::
 
-    validation   the caller's X and y -> arrays
-    snapshot     all that a fitted model knows: a corpus of rows, and their `targets`
-    electorate   who votes on each query: the k nearest, those tied with them, or a radius
-    voting       what each vote weighs
-    counting     the votes -> a mean, a winning class or each class's share
+    neighbors        KNeighborsMixin, RadiusNeighborsMixin: the searches; UnusualnessMixin
+    updating         UpdateMixin: partial_fit and remove
+    prediction       VotingMixin: fit with targets, and explain
+    classification   ClassificationMixin: predict and predict_proba
+    regression       RegressionMixin: predict
+    tuning           TuningMixin: chooses k, scoring each of the `folds` from one search
 
-`base` joins them. The public classes are thin layers over it: `neighbors`, `classification`,
-`regression`, `outliers` and `graphs` (which shapes its results with `adjacency`). `trees` offers
-the searches without the estimator interface. The rest add a feature each::
+They check their `parameters` and their input (`validation`), and leave the arithmetic to
+`_neighborhoods`. `outliers`, `graphs`, `trees` and `prototypes` hold the other public names, and
+`adjacency` shapes search results as graphs and ragged arrays.
 
-    tuning       chooses k, with `folds` and `ranking` to score every k from one search
-    conformal    prediction sets, intervals and unusualness
-    explaining   the neighbours and columns behind an answer
-    prototypes   subsets of the rows that stand for the whole
+Other packages reach inside an estimator only through `base.index_of` and `base.fitted_state`.
 """

@@ -1,6 +1,7 @@
-"""Search results as sparse graphs: a row for each query, a column for each training row."""
+"""Search results in the shapes that scikit-learn gives: sparse graphs and ragged arrays."""
 
 import warnings
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,12 @@ def adjacency(found: Nearest | Within, n_rows: int, mode: str) -> Any:
     arrays = get_config().get("sparse_interface") == "sparray"
     container = sparse.csr_array if arrays else sparse.csr_matrix
     return container((weights, found.rows.ravel(), offsets), shape=(len(offsets) - 1, n_rows))
+
+
+def ragged(items: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Cut `items` at `offsets`, into an object array of arrays."""
+    pieces = (items[start:stop] for start, stop in pairwise(offsets.tolist()))
+    return np.fromiter(pieces, dtype=object, count=len(offsets) - 1)
 
 
 def sort_graph_by_row_values(

@@ -6,48 +6,39 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import column_or_1d
 
-from vicinal._estimators.base import FromSnapshot, Predictor, same_value
-from vicinal._estimators.conformal import PredictSetMixin
-from vicinal._estimators.counting import Plurality, pluralities
-from vicinal._estimators.explaining import ExplainMixin
-from vicinal._estimators.neighbors import (
-    K_CONSTRAINT,
-    RADIUS_CONSTRAINT,
-    KNeighborsMixin,
-    RadiusNeighborsMixin,
-)
-from vicinal._estimators.snapshot import Snapshot, columns_of
-from vicinal._estimators.targets import Labels, join_labels
+from vicinal._estimators import parameters
+from vicinal._estimators.base import FromState, NeighborsBase
+from vicinal._estimators.neighbors import KNeighborsMixin, RadiusNeighborsMixin, UnusualnessMixin
+from vicinal._estimators.prediction import VotingMixin
+from vicinal._estimators.updating import UpdateMixin
 from vicinal._estimators.validation import check_targets
-from vicinal._estimators.voting import TIE_TOLERANCE, Ballot, Weights
-from vicinal._search import Corpus
+from vicinal._neighborhoods import FittedState, Voting, conformal
+from vicinal._neighborhoods.aggregation import Plurality, pluralities
+from vicinal._neighborhoods.neighborhoods import TIE_TOLERANCE
+from vicinal._neighborhoods.targets import Labels, columns_of, join_labels
+from vicinal._neighborhoods.weights import Weights
+from vicinal._search import Index
 from vicinal._state import public
 
-_NO_VOTERS = -1
+_NO_NEIGHBORS = -1  # the class code of a query that nobody votes on
 
 
-class Classifier(ClassifierMixin, ExplainMixin, Predictor):
-    """Counts the votes by class, whoever the voters are."""
+class ClassificationMixin(ClassifierMixin, NeighborsBase):
+    """Counts the votes by class, whichever rows cast them."""
 
     class_weight: Any = None  # a parameter of KNeighborsClassifier alone
     tie_break: str
+    _kind_of_targets = Labels
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Predictor._parameter_constraints,
-        "tie_break": [StrOptions({"first", "nearest"})],
-    }
-
-    @FromSnapshot
-    def classes_(self, snapshot: Snapshot) -> Any:
+    @FromState
+    def classes_(self, state: FittedState) -> Any:
         """The labels, ascending; with several outputs, a list with an array for each."""
-        classes = [labels.classes for labels in snapshot.outputs]
-        return classes if snapshot.outputs_2d else classes[0]
+        classes = [labels.classes for labels in state.outputs]
+        return classes if state.outputs_2d else classes[0]
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict each query's class.
@@ -61,9 +52,10 @@ class Classifier(ClassifierMixin, ExplainMixin, Predictor):
         -------
         ndarray of shape (n_queries,) or (n_queries, n_outputs)
         """
-        snapshot = self._fitted()
-        counters = [count.answers for count in self._counts(snapshot)]
-        return self._predictions(snapshot, self._poll(snapshot, X, counters, _NO_VOTERS))
+        voting = self._voting()
+        queries = self._validate_queries(X, voting.state.index)
+        functions = [plurality.predict for plurality in voting.aggregators]
+        return self._predictions(voting.state, voting.aggregate(queries, functions, _NO_NEIGHBORS))
 
     def predict_proba(self, X: Any) -> Any:
         """Return each class's share of the votes on each query.
@@ -78,45 +70,56 @@ class Classifier(ClassifierMixin, ExplainMixin, Predictor):
         ndarray of shape (n_queries, n_classes), or a list of them with one for each output
             The columns are in the order of `classes_`.
         """
-        snapshot = self._fitted()
-        shares = self._probabilities(snapshot, X)
-        return shares if snapshot.outputs_2d else shares[0]
+        voting = self._voting()
+        tables = self._probabilities(voting, self._validate_queries(X, voting.state.index))
+        return tables if voting.state.outputs_2d else tables[0]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _counts(self, snapshot: Snapshot) -> list[Plurality]:
+    def _aggregators(self, state: FittedState) -> list[Plurality]:
         tolerance = TIE_TOLERANCE if self.include_ties else 0
-        return pluralities(snapshot.outputs, self.class_weight, self.tie_break, tolerance)
+        return pluralities(state.outputs, self.class_weight, self.tie_break, tolerance)
 
-    def _predictions(self, snapshot: Snapshot, answers: list[np.ndarray]) -> np.ndarray:
-        return snapshot.joined([snapshot.outputs[i].classes[won] for i, won in enumerate(answers)])
+    def _predictions(self, state: FittedState, answers: list[np.ndarray]) -> np.ndarray:
+        return _in_shape_of_y(
+            state, [state.outputs[i].classes[won] for i, won in enumerate(answers)]
+        )
 
-    def _probabilities(self, snapshot: Snapshot, X: Any) -> list[np.ndarray]:
-        return self._poll(snapshot, X, [count.probabilities for count in self._counts(snapshot)], 0)
+    def _probabilities(self, voting: Voting, queries: Any) -> list[np.ndarray]:
+        """Return a table for each output. The radius classifier overrides this hook."""
+        functions = [plurality.probabilities for plurality in voting.aggregators]
+        return voting.aggregate(queries, functions, 0)
 
-    def _snapshot_of(self, corpus: Corpus, y: Any, classes: ArrayLike | None) -> Snapshot:
-        y = check_targets(y, len(corpus), self)
+    def _with_targets(self, index: Index, y: Any) -> FittedState:
+        y = check_targets(y, len(index), self)
         if y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
-        snapshot = Snapshot(corpus, tuple(map(Labels.of, columns_of(y))), y.ndim == 2)
-        return _knowing(snapshot, classes)
+        return FittedState(index, tuple(map(Labels.of, columns_of(y))), y.ndim == 2)
 
-    def _extended(
-        self, snapshot: Snapshot, rows: Any, y: Any, classes: ArrayLike | None, keys: Any
-    ) -> Snapshot:
-        return _knowing(super()._extended(snapshot, rows, y, classes, keys), classes)
+    def _with_classes(self, state: FittedState, classes: Any) -> FittedState:
+        if classes is None:
+            return state
+        announced = classes if state.outputs_2d else [classes]
+        if len(announced) != len(state.outputs):
+            raise ValueError(f"classes must hold a list for each of {len(state.outputs)} outputs.")
+        return state.replaced(outputs=tuple(map(Labels.with_classes, state.outputs, announced)))
 
-    def _attributes(self, snapshot: Snapshot) -> dict[str, Any]:
+    def _learned(self, state: FittedState) -> dict[str, Any]:
         if self.class_weight not in (None, "balanced"):
-            self._counts(snapshot)  # refuses a bad class_weight
-        return super()._attributes(snapshot) | {"outputs_2d_": snapshot.outputs_2d}
+            self._aggregators(state)  # refuses a bad class_weight
+        return {}
+
+    def _attributes(self, state: FittedState) -> dict[str, Any]:
+        return super()._attributes(state) | {"outputs_2d_": state.outputs_2d}
 
 
 @public("vicinal")
-class KNeighborsClassifier(KNeighborsMixin, Classifier, PredictSetMixin):
+class KNeighborsClassifier(
+    KNeighborsMixin, UnusualnessMixin, ClassificationMixin, VotingMixin, UpdateMixin
+):
     """Classify each query by a vote of its k nearest training rows.
 
     Parameters
@@ -159,12 +162,7 @@ class KNeighborsClassifier(KNeighborsMixin, Classifier, PredictSetMixin):
     array([[0.75, 0.25]])
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Classifier._parameter_constraints,
-        **K_CONSTRAINT,
-        "class_weight": [StrOptions({"balanced"}), dict, list, None],
-        "include_ties": ["boolean"],
-    }
+    _parameter_constraints: ClassVar = parameters.K_CLASSIFIER
 
     def __init__(
         self,
@@ -193,22 +191,49 @@ class KNeighborsClassifier(KNeighborsMixin, Classifier, PredictSetMixin):
         self.tie_break = tie_break
         self.include_ties = include_ties
 
-    def _predict_with_share(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Return the first output's predictions, and the share of the votes that each won."""
-        snapshot = self._fitted()
-        count = self._counts(snapshot)[0]
+    def predict_set(self, X: Any, confidence: float = 0.9, *, per_class: bool = False) -> Any:
+        """Return, for each query, a set of classes that is likely to hold the true one.
 
-        def won(ballot: Ballot) -> np.ndarray:
-            winners, ballot = count.answers(ballot), count.weighed(ballot)
-            backing = ballot.times(count.codes[ballot.rows] == winners.repeat(ballot.sizes))
-            return np.column_stack([winners, ballot.totals(backing) / ballot.turnout()])
+        A set always holds the class that `predict` gives. Others join in order of their votes,
+        and then of how near their nearest row is. The coverage is approximate, is an average
+        over all queries, and assumes that new rows are like the training rows. The first call
+        searches around the training rows, or a fixed sample of 20,000 of them.
 
-        winners, shares = self._poll(snapshot, X, [won], 0)[0].T
-        return snapshot.outputs[0].classes[winners.astype(np.intp)], shares
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_queries, n_features), or None
+            The queries. None means each training row, without its own vote.
+        confidence : float, default=0.9
+            The share of sets that should hold the true class, between 0 and 1. If there are too
+            few training rows to vouch for it, the sets hold every class.
+        per_class : bool, default=False
+            Whether that share should hold for the queries of each class, and not only on
+            average. Rare classes then join more sets, and one with too few rows joins all.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_queries, n_classes), or a list with one for each output
+            The columns are in the order of `classes_`.
+
+        Examples
+        --------
+        >>> from vicinal import KNeighborsClassifier
+        >>> X, y = [[x] for x in range(20)], list("aaaaaaababbabbbbbbbb")
+        >>> model = KNeighborsClassifier().fit(X, y)
+        >>> model.predict_set([[1], [9]])
+        array([[ True, False],
+               [ True,  True]])
+        """
+        voting = self._voting()
+        queries = self._validate_queries(X, voting.state.index)
+        sets = conformal.prediction_sets(voting, queries, confidence, bool(per_class))
+        return sets if voting.state.outputs_2d else sets[0]
 
 
 @public("vicinal")
-class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
+class RadiusNeighborsClassifier(
+    RadiusNeighborsMixin, ClassificationMixin, VotingMixin, UpdateMixin
+):
     """Classify each query by a vote of the training rows within a radius.
 
     Parameters
@@ -236,11 +261,12 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
     array([ 4,  7, -1])
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Classifier._parameter_constraints,
-        **RADIUS_CONSTRAINT,
-        "outlier_label": [Integral, str, "array-like", None],
-    }
+    _parameter_constraints: ClassVar = (
+        parameters.VOTING
+        | parameters.RADIUS
+        | parameters.TIE_BREAK
+        | {"outlier_label": [Integral, str, "array-like", None]}
+    )
 
     def __init__(
         self,
@@ -267,40 +293,42 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
         self.n_jobs = n_jobs
         self.tie_break = tie_break
 
-    @FromSnapshot
-    def outlier_label_(self, snapshot: Snapshot) -> list[Any] | None:
+    @FromState
+    def outlier_label_(self, state: FittedState) -> list[Any] | None:
         """The outlier label of each output."""
-        return self._outlier_labels(snapshot)
+        return self._outlier_labels(state)
 
-    def _attributes(self, snapshot: Snapshot) -> dict[str, Any]:
-        if not same_value(self.outlier_label, "most_frequent"):
-            self._outlier_labels(snapshot)  # refuses a bad outlier_label
-        return super()._attributes(snapshot)
+    def _learned(self, state: FittedState) -> dict[str, Any]:
+        if not parameters.same_value(self.outlier_label, "most_frequent"):
+            self._outlier_labels(state)  # refuses a bad outlier_label
+        return {}
 
-    def _predictions(self, snapshot: Snapshot, answers: list[np.ndarray]) -> np.ndarray:
-        outliers = answers[0] == _NO_VOTERS
+    def _predictions(self, state: FittedState, answers: list[np.ndarray]) -> np.ndarray:
+        outliers = answers[0] == _NO_NEIGHBORS
         if not outliers.any():
-            return super()._predictions(snapshot, answers)
-        found = zip(self._answer_for(outliers, snapshot), snapshot.outputs, answers, strict=True)
-        # The code of a query with no voters is -1, which picks the label put at the end.
-        return snapshot.joined([_then(labels.classes, label)[won] for label, labels, won in found])
+            return super()._predictions(state, answers)
+        found = zip(self._answer_for(outliers, state), state.outputs, answers, strict=True)
+        # The code of a query with no neighbours is -1, which picks the label put at the end.
+        return _in_shape_of_y(
+            state, [_followed_by(labels.classes, label)[won] for label, labels, won in found]
+        )
 
-    def _probabilities(self, snapshot: Snapshot, X: Any) -> list[np.ndarray]:
-        shares = super()._probabilities(snapshot, X)
-        outliers = shares[0].sum(axis=1) == 0
+    def _probabilities(self, voting: Voting, queries: Any) -> list[np.ndarray]:
+        tables, state = super()._probabilities(voting, queries), voting.state
+        outliers = tables[0].sum(axis=1) == 0
         if outliers.any():
-            for output, label in enumerate(self._answer_for(outliers, snapshot)):
-                shares[output][outliers] = snapshot.outputs[output].classes == label
-        return shares
+            for output, label in enumerate(self._answer_for(outliers, state)):
+                tables[output][outliers] = state.outputs[output].classes == label
+        return tables
 
-    def _answer_for(self, outliers: np.ndarray, snapshot: Snapshot) -> list[Any]:
-        labels = self._outlier_labels(snapshot)
+    def _answer_for(self, outliers: np.ndarray, state: FittedState) -> list[Any]:
+        labels = self._outlier_labels(state)
         if labels is None:
             raise ValueError(
                 f"No neighbors found for test samples {np.flatnonzero(outliers)!r}. Use a larger "
                 "radius, or set outlier_label to the answer that such queries should get."
             )
-        for label, output in zip(labels, snapshot.outputs, strict=True):
+        for label, output in zip(labels, state.outputs, strict=True):
             if label not in output.classes:
                 warnings.warn(
                     f"Outlier label {label} is not in training classes, so an outlier's "
@@ -309,8 +337,8 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
                 )
         return labels
 
-    def _outlier_labels(self, snapshot: Snapshot) -> list[Any] | None:
-        choice, outputs = self.outlier_label, snapshot.outputs
+    def _outlier_labels(self, state: FittedState) -> list[Any] | None:
+        choice, outputs = self.outlier_label, state.outputs
         if choice is None:
             return None
         if isinstance(choice, str) and choice == "most_frequent":
@@ -330,19 +358,14 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
         return choices
 
 
-def _then(classes: np.ndarray, label: Any) -> np.ndarray:
+def _followed_by(classes: np.ndarray, label: Any) -> np.ndarray:
     """Return `classes` followed by `label`, in the classes' own type if that holds it."""
     joined = join_labels([classes, np.array([label])])
     narrow = joined.astype(classes.dtype) if joined.dtype.kind in "iu" else joined
     return narrow if classes.dtype.kind in "iu" and narrow.tolist() == joined.tolist() else joined
 
 
-def _knowing(snapshot: Snapshot, classes: Any) -> Snapshot:
-    """Return `snapshot` with a place for each of the classes announced to `partial_fit`."""
-    if classes is None:
-        return snapshot
-    announced = classes if snapshot.outputs_2d else [classes]
-    if len(announced) != len(snapshot.outputs):
-        raise ValueError(f"classes must hold a list for each of {len(snapshot.outputs)} outputs.")
-    outputs = tuple(map(Labels.knowing, snapshot.outputs, announced))
-    return snapshot.replaced(outputs=outputs)
+def _in_shape_of_y(state: FittedState, outputs: list[np.ndarray]) -> np.ndarray:
+    if not state.outputs_2d:
+        return outputs[0]
+    return np.ascontiguousarray(join_labels(outputs).reshape(len(outputs), -1).T)

@@ -7,25 +7,25 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import is_classifier
 from sklearn.utils import Tags
 
-from vicinal._estimators.counting import WEIGHTS_FREE_OF_K
-from vicinal._estimators.electorate import Places
-from vicinal._estimators.ranking import Ranking
-from vicinal._estimators.voting import Ballot, Weights
+from vicinal._neighborhoods import Neighborhoods
+from vicinal._neighborhoods.aggregation import Plurality
+from vicinal._neighborhoods.batches import Places
+from vicinal._neighborhoods.ranking import Ranking
+from vicinal._neighborhoods.weights import WEIGHTS_FREE_OF_K, Weights
 
 Scorer = Callable[[Any, Any, np.ndarray], float]
 
-# A search is kept if it has no more votes than this, or than twice k a query. Only where hordes
-# of rows tie is it larger, and then it is made again for each use instead.
-_MOST_KEPT_VOTES = 1 << 23
+# A search is kept if it has no more neighbours than this, or than twice k a query. Only where a
+# great many rows tie is it larger, and then it is made again for each use instead.
+_MOST_KEPT_NEIGHBORS = 1 << 23
 
 
 class Fold:
     """A fitted `model`, and `rows` to test it on at each of `ks`, which ascend.
 
-    With `leave_one_out`, they are its own training rows, and none votes on itself.
+    With `leave_one_out`, they are its own training rows, each without itself or its group.
     """
 
     def __init__(self, model: Any, rows: Any, ks: Sequence[int], leave_one_out: bool) -> None:
@@ -33,8 +33,7 @@ class Fold:
         self.rows = rows
         self.ks = ks
         self.leave_one_out = leave_one_out
-        self._snapshot = model._fitted()
-        self._counts = model._counts(self._snapshot)
+        self._voting = model._voting()._replace(k=ks[-1])
         self._kept: list[tuple[Places, Ranking]] | None = None
 
     def scores(self, weights: Weights, scorer: Scorer, y: np.ndarray) -> list[float]:
@@ -45,17 +44,23 @@ class Fold:
 
     def probabilities(self, k: int, weights: Weights) -> list[np.ndarray]:
         """Return each output's `predict_proba`."""
-        tables = [np.empty((self.rows.shape[0], count.n_classes)) for count in self._counts]
+        tables = [np.empty((self.rows.shape[0], a.n_classes)) for a in self._voting.aggregators]
         for places, ranking in self._rankings():
             for output, table in enumerate(tables):
-                count, ballot = self._to_count(output, places, ranking.at(k).weighed(weights))
-                table[places] = count.probabilities(ballot)
+                plurality, neighbors = self._counted(
+                    output, places, ranking.at(k).weighted(weights)
+                )
+                table[places] = plurality.probabilities(neighbors)
         return tables
 
     def _sweeps(self, weights: Weights) -> np.ndarray:
-        """Return the means or the winners' codes, as outputs x ks x rows."""
-        shape = len(self._counts), len(self.ks), self.rows.shape[0]
-        answers = np.empty(shape, np.int32 if is_classifier(self.model) else np.float64)
+        """Return the means or the winners' codes, as aggregators x ks x rows."""
+        first, *others = self._voting.aggregators
+        shape = 1 + len(others), len(self.ks), self.rows.shape[0]
+        if isinstance(first, Plurality):
+            answers = np.empty(shape, np.int32)
+        else:
+            answers = np.empty(shape + first.values.shape[1:])
         for places, ranking in self._rankings():
             for output, by_k in enumerate(answers):
                 found = self._sweep(output, places, ranking, weights)
@@ -67,50 +72,54 @@ class Fold:
         self, output: int, places: Places, ranking: Ranking, weights: Weights
     ) -> Iterator[np.ndarray]:
         if weights in WEIGHTS_FREE_OF_K:
-            count, ballot = self._to_count(output, places, ranking.ballot.weighed(weights))
-            yield from count.sweep(ballot, map(ranking.sizes, self.ks))
+            aggregator, neighbors = self._counted(
+                output, places, ranking.neighbors.weighted(weights)
+            )
+            yield from aggregator.sweep(neighbors, map(ranking.sizes, self.ks))
             return
         for k in self.ks:
-            count, ballot = self._to_count(output, places, ranking.at(k).weighed(weights))
-            yield count.answers(ballot)
+            aggregator, neighbors = self._counted(output, places, ranking.at(k).weighted(weights))
+            yield aggregator.predict(neighbors)
 
-    def _to_count(self, output: int, places: Places, ballot: Ballot) -> tuple[Any, Ballot]:
-        """Return an output's count, and the ballot to give it."""
-        count = self._counts[output]
-        if not (self.leave_one_out and getattr(self.model, "class_weight", None) == "balanced"):
-            return count, ballot
-        # The row left out is missing from the class sizes too, as it would be after a refit.
-        labels = self._snapshot.outputs[output]
-        if self._snapshot.groups is not None:
-            return count._replace(factors=None), ballot.scaled(
-                self._factors(output, places, ballot)
+    def _counted(
+        self, output: int, places: Places, neighbors: Neighborhoods
+    ) -> tuple[Any, Neighborhoods]:
+        """Return an output's aggregator, and the neighbours to give it.
+
+        Under balanced class weights, the rows left out are missing from the class sizes too, as
+        they would be after a refit.
+        """
+        aggregator, state = self._voting.aggregators[output], self._voting.state
+        is_classifier = isinstance(aggregator, Plurality)
+        if not (self.leave_one_out and is_classifier and self.model.class_weight == "balanced"):
+            return aggregator, neighbors
+        labels = state.outputs[output]
+        theirs = labels.codes[neighbors.rows]
+        if state.groups is None:
+            own = labels.codes[places].repeat(neighbors.sizes)
+            n_classes = len(labels.classes) - (labels.counts[own] == 1)
+            sizes = labels.counts[theirs] - (theirs == own)
+            factors = (len(labels.codes) - 1) / (n_classes * sizes)
+        else:
+            groups = state.groups.codes
+            by_group = state.cached(
+                ("class sizes by group", output),
+                lambda: sparse.csr_array((np.ones(len(groups)), (groups, labels.codes))),
             )
-        own, theirs = labels.codes[places].repeat(ballot.sizes), labels.codes[ballot.rows]
-        n_classes = len(labels.classes) - (labels.counts[own] == 1)
-        sizes = labels.counts[theirs] - (theirs == own)
-        factors = (len(labels.codes) - 1) / (n_classes * sizes)
-        return count._replace(factors=None), ballot.scaled(factors)
-
-    def _factors(self, output: int, places: Places, ballot: Ballot) -> np.ndarray:
-        """Return 1 / the size of each voter's class, without the query's group."""
-        labels, groups = self._snapshot.outputs[output], self._snapshot.groups.codes
-        cells = self._snapshot.cached(
-            ("classes by group", output),
-            lambda: sparse.csr_array((np.ones(len(groups)), (groups, labels.codes))),
-        )
-        theirs = labels.codes[ballot.rows]
-        return 1 / (labels.counts[theirs] - cells[groups[places].repeat(ballot.sizes), theirs])
+            left_out = by_group[groups[places].repeat(neighbors.sizes), theirs]
+            factors = 1 / (labels.counts[theirs] - left_out)
+        return aggregator._replace(factors=None), neighbors.scaled(factors)
 
     def _rankings(self) -> Iterator[tuple[Places, Ranking]]:
         if self._kept is not None:
             yield from self._kept
             return
-        model, corpus, k = self.model, self._snapshot.corpus, self.ks[-1]
-        queries = np.arange(len(corpus)) if self.leave_one_out else self.rows
-        room, kept = max(_MOST_KEPT_VOTES, 2 * k * queries.shape[0]), []
-        for places, ballot in model._electorate(self._snapshot, queries, k):
-            ranked = places, Ranking(ballot, model.include_ties)
-            room -= len(ballot.rows)
+        n_rows = self.rows.shape[0]
+        queries = np.arange(n_rows) if self.leave_one_out else self.rows
+        room, kept = max(_MOST_KEPT_NEIGHBORS, 2 * self.ks[-1] * n_rows), []
+        for places, neighbors in self._voting.neighbors(queries):
+            ranked = places, Ranking(neighbors, self._voting.include_ties)
+            room -= len(neighbors.rows)
             if room >= 0:
                 kept.append(ranked)
             yield ranked

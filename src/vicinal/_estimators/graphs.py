@@ -7,19 +7,16 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import StrOptions
 
+from vicinal._estimators import parameters
 from vicinal._estimators.adjacency import adjacency, check_mode
-from vicinal._estimators.base import NeighborsBase, Unsupervised, same_value
-from vicinal._estimators.neighbors import (
-    K_CONSTRAINT,
-    RADIUS_CONSTRAINT,
-    KNeighborsMixin,
-    NearestNeighbors,
-    RadiusNeighborsMixin,
-)
+from vicinal._estimators.base import NeighborsBase, index_of
+from vicinal._estimators.neighbors import KNeighborsMixin, NearestNeighbors, RadiusNeighborsMixin
 from vicinal._estimators.validation import check_k
-from vicinal._search import Corpus, Nearest, Within, thread_count
-from vicinal._search.results import without_self
+from vicinal._search import Index, Nearest, Within, thread_count
+from vicinal._search.results import unfilled
 from vicinal._state import public
+
+_TRANSFORMER = parameters.SEARCH | {"mode": [StrOptions({"distance", "connectivity"})]}
 
 
 def kneighbors_graph(
@@ -63,11 +60,11 @@ def kneighbors_graph(
            [0., 4., 0.]])
     """
     k, loops = check_k(n_neighbors), _has_loops(include_self, mode)
-    corpus = _corpus_of(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
-    n_rows, threads = len(corpus), thread_count(n_jobs)
+    index = _graph_index(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    n_rows, threads = len(index), thread_count(n_jobs)
     if not loops:
-        return adjacency(corpus.nearest(None, k, threads), n_rows, mode)
-    return adjacency(_self_first(corpus.nearest(corpus.rows, k, threads)), n_rows, mode)
+        return adjacency(index.nearest(None, k, threads), n_rows, mode)
+    return adjacency(_self_first(index, k, threads), n_rows, mode)
 
 
 def radius_neighbors_graph(
@@ -104,9 +101,9 @@ def radius_neighbors_graph(
            [0., 0., 1.]])
     """
     loops = _has_loops(include_self, mode)
-    corpus = _corpus_of(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
-    found = corpus.within(None, radius, thread_count(n_jobs))
-    return adjacency(_with_loops(found) if loops else found, len(corpus), mode)
+    index = _graph_index(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    found = index.within(None, radius, thread_count(n_jobs))
+    return adjacency(_with_loops(found) if loops else found, len(index), mode)
 
 
 def _has_loops(include_self: bool | str, mode: str) -> bool:
@@ -116,23 +113,28 @@ def _has_loops(include_self: bool | str, mode: str) -> bool:
     return mode == "connectivity" if include_self == "auto" else bool(include_self)
 
 
-def _corpus_of(X: Any, n_jobs: int | None, **metric: Any) -> Corpus:
-    """Return the corpus of `X`, but refuse an estimator that was fitted with another metric."""
+def _graph_index(X: Any, n_jobs: int | None, **metric: Any) -> Index:
+    """Return the index of `X`, but refuse an estimator that was fitted with another metric."""
     if isinstance(X, NeighborsBase):
         for name, asked in metric.items():
             fitted = getattr(X, name)
-            if not same_value(asked, fitted):
+            if not parameters.same_value(asked, fitted):
                 raise ValueError(
                     f"The graph was asked for with {name}={asked!r}, but the estimator has "
                     f"{name}={fitted!r}. Pass the estimator's, or pass its rows."
                 )
-    return NearestNeighbors(n_jobs=n_jobs, **metric).fit(X)._fitted().corpus
+    return index_of(NearestNeighbors(n_jobs=n_jobs, **metric).fit(X))
 
 
-def _self_first(found: Nearest) -> Nearest:
-    """Put row ``i`` at the head of query ``i``, where duplicates may have come before it."""
-    others = without_self(found, np.arange(len(found.rows)))
-    own = np.arange(len(found.rows))[:, None]
+def _self_first(index: Index, k: int, threads: int) -> Nearest:
+    """Find each row's `k` nearest with the row itself first, even where it has duplicates."""
+    if k > len(index):
+        raise ValueError(
+            f"Expected n_neighbors <= n_samples_fit, but n_neighbors = {k} and X has {len(index)} "
+            "rows. Ask for fewer neighbours."
+        )
+    others = index.nearest(None, k - 1, threads) if k > 1 else unfilled(len(index), 0)
+    own = np.arange(len(index))[:, None]
     return Nearest(
         np.hstack([np.zeros(own.shape), others.distances]), np.hstack([own, others.rows])
     )
@@ -145,15 +147,10 @@ def _with_loops(found: Within) -> Within:
     return Within(found.offsets + own, distances, rows)
 
 
-class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Unsupervised):
+class _GraphMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NeighborsBase):
     """A step whose output has a column for each training row."""
 
     mode: str
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **NeighborsBase._parameter_constraints,
-        "mode": [StrOptions({"distance", "connectivity"})],
-    }
 
     @property
     def _n_features_out(self) -> int:
@@ -162,7 +159,7 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Unsup
 
 
 @public("vicinal")
-class KNeighborsTransformer(KNeighborsMixin, _GraphTransformer):
+class KNeighborsTransformer(KNeighborsMixin, _GraphMixin):
     """Turn rows into the graph of their nearest training rows.
 
     The graph feeds any estimator that takes a sparse ``metric="precomputed"``, such as DBSCAN,
@@ -185,10 +182,7 @@ class KNeighborsTransformer(KNeighborsMixin, _GraphTransformer):
     array([[0., 3., 1.]])
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **_GraphTransformer._parameter_constraints,
-        **K_CONSTRAINT,
-    }
+    _parameter_constraints: ClassVar = _TRANSFORMER | parameters.K
 
     def __init__(
         self,
@@ -227,7 +221,7 @@ class KNeighborsTransformer(KNeighborsMixin, _GraphTransformer):
 
 
 @public("vicinal")
-class RadiusNeighborsTransformer(RadiusNeighborsMixin, _GraphTransformer):
+class RadiusNeighborsTransformer(RadiusNeighborsMixin, _GraphMixin):
     """Turn rows into the graph of the training rows within a radius of them.
 
     Parameters
@@ -251,10 +245,7 @@ class RadiusNeighborsTransformer(RadiusNeighborsMixin, _GraphTransformer):
     array([ 0,  0,  1,  1, -1])
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **_GraphTransformer._parameter_constraints,
-        **RADIUS_CONSTRAINT,
-    }
+    _parameter_constraints: ClassVar = _TRANSFORMER | parameters.RADIUS
 
     def __init__(
         self,

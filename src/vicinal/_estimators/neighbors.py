@@ -1,31 +1,24 @@
 """The searches as estimator methods, and `NearestNeighbors`, which has nothing else."""
 
 from collections.abc import Callable
-from itertools import pairwise
-from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
-from vicinal._estimators import electorate
-from vicinal._estimators.adjacency import adjacency, check_mode
-from vicinal._estimators.base import NeighborsBase, Unsupervised, Updatable
-from vicinal._estimators.conformal import UnusualnessMixin
-from vicinal._estimators.snapshot import Snapshot
+from vicinal._estimators import parameters
+from vicinal._estimators.adjacency import adjacency, check_mode, ragged
+from vicinal._estimators.base import NeighborsBase
+from vicinal._estimators.updating import UpdateMixin
 from vicinal._estimators.validation import check_k
-from vicinal._search import Corpus, Nearest, Within, thread_count
+from vicinal._neighborhoods import conformal
+from vicinal._search import Index, Nearest, Within, thread_count
 from vicinal._state import public
-
-K_CONSTRAINT = {"n_neighbors": [Interval(Integral, 1, None, closed="left"), None]}
-RADIUS_CONSTRAINT = {"radius": [Interval(Real, 0, None, closed="both"), None]}
 
 
 class KNeighborsMixin(NeighborsBase):
     """Searches for the k nearest rows."""
 
     n_neighbors: Any
-    _weights: Callable[[], Any]
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -48,7 +41,7 @@ class KNeighborsMixin(NeighborsBase):
         rows : ndarray of shape (n_queries, n_neighbors)
             The neighbours' row numbers in the training data.
         """
-        distances, rows = self._nearest(self._fitted().corpus, self._queries(X), n_neighbors)
+        distances, rows = self._nearest(self._fitted().index, X, n_neighbors)
         return (distances, rows) if return_distance else rows
 
     def kneighbors_graph(
@@ -67,33 +60,22 @@ class KNeighborsMixin(NeighborsBase):
         -------
         CSR matrix of shape (n_queries, n_samples_fit_)
         """
-        corpus = self._fitted().corpus
+        index = self._fitted().index
         check_mode(mode)
-        return adjacency(self._nearest(corpus, self._queries(X), n_neighbors), len(corpus), mode)
+        return adjacency(self._nearest(index, X, n_neighbors), len(index), mode)
 
     def _k(self, n_neighbors: int | None = None) -> int:
-        """Return the number of neighbours asked for, or else the estimator's own."""
         return check_k(self.n_neighbors if n_neighbors is None else n_neighbors)
 
-    def _nearest(self, corpus: Corpus, queries: Any, n_neighbors: int | None = None) -> Nearest:
-        return corpus.nearest(queries, self._k(n_neighbors), thread_count(self.n_jobs))
-
-    def _electorate(
-        self, snapshot: Snapshot, queries: Any, k: int | None = None
-    ) -> electorate.Ballots:
-        find = electorate.nearest_with_ties if self.include_ties else electorate.nearest
-        corpus, k = snapshot.corpus, self._k(k)
-        ballots = find(corpus, queries, k, thread_count(self.n_jobs), snapshot.groups)
-        if (corpus.metric.takes_nan or corpus.metric.formula is None) and k < len(corpus):
-            ballots = ((places, ballot.checked_finite()) for places, ballot in ballots)
-        return electorate.whole(ballots) if callable(self._weights()) else ballots
+    def _nearest(self, index: Index, X: Any, n_neighbors: int | None = None) -> Nearest:
+        queries = self._validate_queries(X, index)
+        return index.nearest(queries, self._k(n_neighbors), thread_count(self.n_jobs))
 
 
 class RadiusNeighborsMixin(NeighborsBase):
     """Searches for the rows within a radius."""
 
     radius: Any
-    _weights: Callable[[], Any]
 
     def radius_neighbors(
         self,
@@ -122,10 +104,10 @@ class RadiusNeighborsMixin(NeighborsBase):
         rows : ndarray of shape (n_queries,)
             For each query, an array of row numbers in the training data.
         """
-        corpus = self._fitted().corpus
+        index = self._fitted().index
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
-        found = self._within(corpus, self._queries(X), radius)
+        found = self._within(index, X, radius)
         rows = ragged(found.rows, found.offsets)
         return (ragged(found.distances, found.offsets), rows) if return_distance else rows
 
@@ -149,31 +131,53 @@ class RadiusNeighborsMixin(NeighborsBase):
         -------
         CSR matrix of shape (n_queries, n_samples_fit_)
         """
-        corpus = self._fitted().corpus
+        index = self._fitted().index
         check_mode(mode)
-        return adjacency(self._within(corpus, self._queries(X), radius), len(corpus), mode)
+        return adjacency(self._within(index, X, radius), len(index), mode)
 
     def _radius(self, radius: Any = None) -> Any:
-        """Return the radius asked for, or else the estimator's own."""
         if radius is None and self.radius is None:
             raise ValueError("radius is None. Give one to the estimator, or to the search.")
         return self.radius if radius is None else radius
 
-    def _within(self, corpus: Corpus, queries: Any, radius: Any = None) -> Within:
-        return corpus.within(queries, self._radius(radius), thread_count(self.n_jobs))
+    def _within(self, index: Index, X: Any, radius: Any = None) -> Within:
+        queries = self._validate_queries(X, index)
+        return index.within(queries, self._radius(radius), thread_count(self.n_jobs))
 
-    def _electorate(self, snapshot: Snapshot, queries: Any) -> electorate.Ballots:
-        threads = thread_count(self.n_jobs)
-        ballots = electorate.within(
-            snapshot.corpus, queries, self._radius(), threads, snapshot.groups
-        )
-        return electorate.whole(ballots) if callable(self._weights()) else ballots
+
+class UnusualnessMixin(NeighborsBase):
+    """Says how far outside the training rows a query lies. For estimators that have a k."""
+
+    def unusualness(self, X: Any) -> np.ndarray:
+        """Return the share of training rows that lie closer to their neighbours than each query.
+
+        Closeness is the mean distance to the k nearest rows. Queries like the training rows
+        score evenly from 0 to 1, so about 1% of them exceed 0.99. The first call searches around
+        the training rows, or a fixed sample of 20,000 of them.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_queries, n_features), or None
+            The queries. None means each training row, without itself.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+
+        Examples
+        --------
+        >>> from vicinal import NearestNeighbors
+        >>> model = NearestNeighbors(n_neighbors=1).fit([[0], [1], [3], [7]])
+        >>> model.unusualness([[0.5], [10], [50]])
+        array([0.  , 0.75, 1.  ])
+        """
+        state = self._fitted()
+        queries = self._validate_queries(X, state.index)
+        return conformal.unusualness(state, queries, self._k(), thread_count(self.n_jobs))
 
 
 @public("vicinal")
-class NearestNeighbors(
-    KNeighborsMixin, RadiusNeighborsMixin, UnusualnessMixin, Unsupervised, Updatable
-):
+class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, UnusualnessMixin, UpdateMixin):
     """Exact searches for the nearest rows, or for those within a radius.
 
     Parameters
@@ -218,11 +222,7 @@ class NearestNeighbors(
     (array([[3., 4.]]), array([[0, 1]]))
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **NeighborsBase._parameter_constraints,
-        **K_CONSTRAINT,
-        **RADIUS_CONSTRAINT,
-    }
+    _parameter_constraints: ClassVar = parameters.SEARCH | parameters.K | parameters.RADIUS
 
     def __init__(
         self,
@@ -244,9 +244,3 @@ class NearestNeighbors(
         self.p = p
         self.metric_params = metric_params
         self.n_jobs = n_jobs
-
-
-def ragged(items: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Cut `items` at `offsets`, into an object array of arrays."""
-    pieces = (items[start:stop] for start, stop in pairwise(offsets.tolist()))
-    return np.fromiter(pieces, dtype=object, count=len(offsets) - 1)

@@ -10,11 +10,11 @@ from sklearn.base import OutlierMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 
-from vicinal._estimators.base import NeighborsBase, Unsupervised
-from vicinal._estimators.neighbors import K_CONSTRAINT, KNeighborsMixin
-from vicinal._estimators.snapshot import Snapshot
-from vicinal._estimators.voting import check_not_negative
-from vicinal._search import Corpus, Nearest, thread_count
+from vicinal._estimators import parameters
+from vicinal._estimators.neighbors import KNeighborsMixin
+from vicinal._neighborhoods import FittedState
+from vicinal._neighborhoods.weights import check_not_negative
+from vicinal._search import Index, Nearest, thread_count
 from vicinal._search.results import owners
 from vicinal._state import State, public
 
@@ -42,39 +42,41 @@ def _density(found: Nearest, radii: np.ndarray) -> np.ndarray:
     return 1 / (reach.mean(axis=1) + _LEAST_REACH)
 
 
-def _radii(corpus: Corpus, found: Nearest, threads: int) -> np.ndarray:
+def _radii(index: Index, found: Nearest, threads: int) -> np.ndarray:
     """Return the distance to each row's k-th neighbour or, if that is 0, the nearest other point.
 
     A point with more than k copies would otherwise be infinitely dense, and every row beside it
     infinitely outlying.
     """
     radii = found.distances[:, -1].copy()
-    piled = np.flatnonzero(radii == 0)
-    if not len(piled):
+    crowded = np.flatnonzero(radii == 0)
+    if not len(crowded):
         return radii
-    # Ties go to the lowest row, so every copy in a pile names the same first one.
-    first = np.minimum(piled, found.rows[piled, 0])
-    heads = np.unique(first)
-    gaps = np.full(len(corpus), np.inf)
-    gaps[heads] = _gaps(corpus, heads, np.setdiff1d(piled, heads), found.rows.shape[1], threads)
-    # A precomputed graph may hold a pile's way out only among the edges that lead into it.
+    # Ties go to the lowest row, so every copy of a point names the same first one.
+    first = np.minimum(crowded, found.rows[crowded, 0])
+    firsts = np.unique(first)
+    to_other = np.full(len(index), np.inf)
+    to_other[firsts] = _to_nearest_other(
+        index, firsts, np.setdiff1d(crowded, firsts), found.rows.shape[1], threads
+    )
+    # A precomputed graph may hold that distance only in the other point's row.
     inward = (found.distances > 0) & (radii[found.rows] == 0)
-    np.minimum.at(gaps, found.rows[inward], found.distances[inward])
-    radii[piled] = np.nan_to_num(gaps[first], posinf=0)
+    np.minimum.at(to_other, found.rows[inward], found.distances[inward])
+    radii[crowded] = np.nan_to_num(to_other[first], posinf=0)
     return radii
 
 
-def _gaps(
-    corpus: Corpus, heads: np.ndarray, copies: np.ndarray, k: int, threads: int
+def _to_nearest_other(
+    index: Index, firsts: np.ndarray, copies: np.ndarray, k: int, threads: int
 ) -> np.ndarray:
-    """Return the least positive distance from each of `heads`, or infinity if none is known."""
-    queries = corpus.take(heads)
-    if corpus.metric.name == "precomputed":
-        offsets, distances, _ = corpus.within(queries, np.inf, threads)
-        gaps = np.full(len(heads), np.inf)
-        np.minimum.at(gaps, owners(offsets)[distances > 0], distances[distances > 0])
-        return gaps
-    distinct = corpus.without(copies)
+    """Return the least positive distance from each of `firsts`, or infinity if none is known."""
+    queries = index.take(firsts)
+    if index.metric.is_precomputed:
+        offsets, distances, _ = index.within(queries, np.inf, threads)
+        to_other = np.full(len(firsts), np.inf)
+        np.minimum.at(to_other, owners(offsets)[distances > 0], distances[distances > 0])
+        return to_other
+    distinct = index.without(copies)
     distances = distinct.nearest(queries, min(k + 1, len(distinct)), threads).distances
     return distances.min(axis=1, where=distances > 0, initial=np.inf)
 
@@ -97,7 +99,7 @@ _FOR_NEW_ROWS = (
 
 
 @public("vicinal")
-class LocalOutlierFactor(OutlierMixin, KNeighborsMixin, Unsupervised):
+class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
     """Find the rows that lie in sparser surroundings than their neighbours do.
 
     A row's factor is its neighbours' mean density over its own: about 1 inside a cluster, and
@@ -138,9 +140,9 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin, Unsupervised):
     _densities: _Densities
 
     _fitted_attributes = ("negative_outlier_factor_", "n_neighbors_", "offset_", "_densities")
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **NeighborsBase._parameter_constraints,
-        **K_CONSTRAINT,
+    _parameter_constraints: ClassVar = {
+        **parameters.SEARCH,
+        **parameters.K,
         "contamination": [StrOptions({"auto"}), Interval(Real, 0, 0.5, closed="right")],
         "novelty": ["boolean"],
     }
@@ -226,48 +228,44 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin, Unsupervised):
         -------
         ndarray of shape (n_queries,)
         """
-        corpus = self._fitted().corpus
+        index = self._fitted().index
         if X is None:
             return self.negative_outlier_factor_.copy()
-        found = self._nearest(corpus, self._queries(X), self.n_neighbors_)
+        found = self._nearest(index, X, self.n_neighbors_)
         return self._densities.scores(found, _density(found, self._densities.radii))
 
     def _fitted_state(self) -> State | None:
         if (fitted := super()._fitted_state()) is None:
             return None
+        chosen = {"n_neighbors": self.n_neighbors_, "offset": self.offset_}
         scores = {"scores": self.negative_outlier_factor_, **self._densities._asdict()}
-        return fitted | {
-            "outliers": {"n_neighbors": self.n_neighbors_, "offset": self.offset_} | scores
-        }
+        return fitted | {"outliers": chosen | scores}
 
-    def _restored_attributes(self, snapshot: Snapshot, fitted: State) -> dict[str, Any]:
+    def _restore(self, fitted: State) -> None:
+        super()._restore(fitted)
         stored = fitted["outliers"]
         scores, radii, densities = arrays = [stored[k] for k in ("scores", "radii", "densities")]
-        if any(x.shape != (len(snapshot.corpus),) or x.dtype != np.float64 for x in arrays):
+        if any(x.shape != (self.n_samples_fit_,) or x.dtype != np.float64 for x in arrays):
             raise ValueError("its rows and scores differ in number")
-        return super()._attributes(snapshot) | {
-            "n_neighbors_": self._k(stored["n_neighbors"]),
-            "negative_outlier_factor_": scores,
-            "offset_": float(stored["offset"]),
-            "_densities": _Densities(radii, densities),
-        }
+        self.n_neighbors_, self.offset_ = self._k(stored["n_neighbors"]), float(stored["offset"])
+        self.negative_outlier_factor_, self._densities = scores, _Densities(radii, densities)
 
-    def _attributes(self, snapshot: Snapshot) -> dict[str, Any]:
-        corpus, asked = snapshot.corpus, self._k()
-        if asked > len(corpus):
+    def _learned(self, state: FittedState) -> dict[str, Any]:
+        index, asked = state.index, self._k()
+        if asked > len(index):
             warnings.warn(
-                f"X has only {len(corpus)} rows, so with n_neighbors={asked}, "
+                f"X has only {len(index)} rows, so with n_neighbors={asked}, "
                 "n_neighbors will be set to (n_samples - 1).",
                 stacklevel=5,
             )
-        k = max(1, min(asked, len(corpus) - 1))
-        found = self._nearest(corpus, None, k)
-        radii = _radii(corpus, found, thread_count(self.n_jobs))
+        k = max(1, min(asked, len(index) - 1))
+        found = self._nearest(index, None, k)
+        radii = _radii(index, found, thread_count(self.n_jobs))
         fitted = _Densities(radii, _density(found, radii))
         scores = fitted.scores(found, fitted.densities)
         automatic = self.contamination == "auto"
         offset = _AUTO_OFFSET if automatic else np.percentile(scores, 100 * self.contamination)
-        return super()._attributes(snapshot) | {
+        return {
             "n_neighbors_": k,
             "negative_outlier_factor_": scores,
             "offset_": offset,

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vicinal._estimators.classification import KNeighborsClassifier
-from vicinal._estimators.counting import Plurality
-from vicinal._estimators.targets import Labels
 from vicinal._estimators.validation import check_k
-from vicinal._estimators.voting import Ballot
-from vicinal._search import Corpus, Nearest, merge, thread_count
+from vicinal._neighborhoods import Neighborhoods
+from vicinal._neighborhoods.aggregation import Plurality
+from vicinal._neighborhoods.targets import Labels
+from vicinal._search import Index, Nearest, merge, thread_count
 
 # `typical` compares every pair of a class's rows, so it samples a class larger than this.
 MOST_COMPARED = 1000
@@ -56,18 +56,18 @@ def condense(
     array([1, 4])
     """
     k, threads = check_k(n_neighbors), thread_count(n_jobs)
-    corpus, labels = _labelled(X, y, metric=metric, p=p, metric_params=metric_params, n_jobs=n_jobs)
-    if k > len(corpus):
-        raise ValueError(f"n_neighbors={k} is more than the {len(corpus)} rows of X.")
-    codes, numbers = labels.codes, np.arange(len(corpus))
-    count = Plurality(codes, len(labels.classes), None, "first")
+    index, labels = _labelled(X, y, metric=metric, p=p, metric_params=metric_params, n_jobs=n_jobs)
+    if k > len(index):
+        raise ValueError(f"n_neighbors={k} is more than the {len(index)} rows of X.")
+    codes, numbers = labels.codes, np.arange(len(index))
+    plurality = Plurality(codes, len(labels.classes), None, "first")
     seeds = _quantile_of_each(codes, numbers, 0.5)
     added = np.union1d(seeds, np.arange(k if len(seeds) < k else 0))
-    kept = np.zeros(len(corpus), dtype=bool)
-    found = _nearest_among(corpus, added, k, threads)
+    kept = np.zeros(len(index), dtype=bool)
+    found = _nearest_among(index, added, k, threads)
     while True:
         kept[added] = True
-        chosen = count.answers(Ballot.of_nearest(found))
+        chosen = plurality.predict(Neighborhoods.of_nearest(found))
         # A row that k earlier copies already crowd out would never get to vote.
         useful = (found.distances[:, -1] > 0) | (numbers < found.rows[:, -1])
         wrong = np.flatnonzero((chosen != codes) & useful & ~kept)
@@ -77,7 +77,7 @@ def condense(
         # take a round for every row; one a quarter of the way out splits them, so rounds are few.
         misleading, distances = found.rows[wrong, 0], found.distances[wrong, 0]
         added = np.sort(wrong[_quantile_of_each(misleading, distances, 0.25)])
-        new = _nearest_among(corpus, added, k, threads)
+        new = _nearest_among(index, added, k, threads)
         gain = np.flatnonzero(new.distances[:, 0] <= found.distances[:, -1])
         parts = [Nearest(distances[gain], rows[gain]) for distances, rows in (found, new)]
         found.distances[gain], found.rows[gain] = merge(parts, k)
@@ -122,12 +122,12 @@ def typical(
     if not (isinstance(n, Integral) and 1 <= n <= MOST_COMPARED):
         raise ValueError(f"n must be a whole number from 1 to {MOST_COMPARED}; got {n!r}.")
     threads = thread_count(n_jobs)
-    corpus, labels = _labelled(X, y, metric=metric, p=p, metric_params=metric_params, n_jobs=n_jobs)
+    index, labels = _labelled(X, y, metric=metric, p=p, metric_params=metric_params, n_jobs=n_jobs)
     classes = np.split(labels.codes.argsort(kind="stable"), labels.counts.cumsum()[:-1])
     chosen = {}
     for label, members in zip(labels.classes.tolist(), classes, strict=True):
         sample = np.sort(np.random.default_rng(0).permutation(members)[:MOST_COMPARED])
-        part, rows = _restricted(corpus, sample, corpus.take(sample))
+        part, rows = _restricted(index, sample, index.take(sample))
         found = part.nearest(rows, len(sample), threads)
         distances = np.empty(found.rows.shape)
         np.put_along_axis(distances, found.rows, found.distances, axis=1)
@@ -135,25 +135,25 @@ def typical(
     return chosen
 
 
-def _labelled(X: Any, y: ArrayLike, **search: Any) -> tuple[Corpus, Labels]:
+def _labelled(X: Any, y: ArrayLike, **search: Any) -> tuple[Index, Labels]:
     """Check and hold the rows and labels, as a classifier does."""
-    snapshot = KNeighborsClassifier(**search).fit(X, y)._fitted()
-    if snapshot.outputs_2d:
-        raise ValueError(f"y must have one label a row, but has {len(snapshot.outputs)} columns.")
-    return snapshot.corpus, snapshot.outputs[0]
+    state = KNeighborsClassifier(**search).fit(X, y)._fitted()
+    if state.outputs_2d:
+        raise ValueError(f"y must have one label a row, but has {len(state.outputs)} columns.")
+    return state.index, state.outputs[0]
 
 
-def _restricted(corpus: Corpus, members: np.ndarray, queries: Any) -> tuple[Corpus, Any]:
-    """Return a corpus of only the rows `members`, and `queries` as it takes them."""
-    rows = corpus.take(members)
-    if corpus.metric.name == "precomputed":
+def _restricted(index: Index, members: np.ndarray, queries: Any) -> tuple[Index, Any]:
+    """Return an index of only the rows `members`, and `queries` as it takes them."""
+    rows = index.take(members)
+    if index.metric.is_precomputed:
         rows, queries = rows[:, members], queries[:, members]
-    return Corpus.of(rows, corpus.metric), queries
+    return Index.of(rows, index.metric), queries
 
 
-def _nearest_among(corpus: Corpus, members: np.ndarray, k: int, threads: int) -> Nearest:
+def _nearest_among(index: Index, members: np.ndarray, k: int, threads: int) -> Nearest:
     """Find every row's `k` nearest of the rows `members`, which ascend, or all if fewer."""
-    part, queries = _restricted(corpus, members, corpus.rows)
+    part, queries = _restricted(index, members, index.rows)
     distances, rows = part.nearest(queries, min(k, len(members)), threads)
     return Nearest(distances, members[rows])
 

@@ -5,29 +5,26 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from vicinal._estimators.base import Predictor
-from vicinal._estimators.conformal import PredictIntervalMixin
-from vicinal._estimators.counting import Mean
-from vicinal._estimators.explaining import ExplainMixin
-from vicinal._estimators.neighbors import (
-    K_CONSTRAINT,
-    RADIUS_CONSTRAINT,
-    KNeighborsMixin,
-    RadiusNeighborsMixin,
-)
-from vicinal._estimators.snapshot import Snapshot, columns_of
-from vicinal._estimators.targets import Values
+from vicinal._estimators import parameters
+from vicinal._estimators.base import NeighborsBase
+from vicinal._estimators.neighbors import KNeighborsMixin, RadiusNeighborsMixin, UnusualnessMixin
+from vicinal._estimators.prediction import VotingMixin
+from vicinal._estimators.updating import UpdateMixin
 from vicinal._estimators.validation import check_targets
-from vicinal._estimators.voting import Weights
-from vicinal._search import Corpus
+from vicinal._neighborhoods import FittedState, conformal
+from vicinal._neighborhoods.aggregation import Mean
+from vicinal._neighborhoods.targets import Values
+from vicinal._neighborhoods.weights import Weights
+from vicinal._search import Index
 from vicinal._state import public
 
 
-class Regressor(RegressorMixin, ExplainMixin, Predictor):
-    """Averages the voters' targets, whoever the voters are."""
+class RegressionMixin(RegressorMixin, NeighborsBase):
+    """Averages the neighbours' targets, whichever rows they are."""
+
+    _kind_of_targets = Values
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict each query's target, in float64.
@@ -41,23 +38,23 @@ class Regressor(RegressorMixin, ExplainMixin, Predictor):
         -------
         ndarray of shape (n_queries,) or (n_queries, n_outputs)
         """
-        snapshot = self._fitted()
-        means = self._poll(snapshot, X, [count.answers for count in self._counts(snapshot)], np.nan)
-        return self._predictions(snapshot, means)
+        voting = self._voting()
+        queries = self._validate_queries(X, voting.state.index)
+        means = voting.aggregate(queries, [voting.aggregators[0].predict], np.nan)
+        return self._predictions(voting.state, means)
 
-    def _counts(self, snapshot: Snapshot) -> list[Mean]:
-        return [Mean(output.values) for output in snapshot.outputs]
+    def _aggregators(self, state: FittedState) -> list[Mean]:
+        return [Mean(state.outputs[0].values)]
 
-    def _predictions(self, snapshot: Snapshot, answers: list[np.ndarray]) -> np.ndarray:
-        return snapshot.joined(answers)
-
-    def _snapshot_of(self, corpus: Corpus, y: Any, classes: ArrayLike | None) -> Snapshot:
-        y = check_targets(y, len(corpus), self)
-        return Snapshot(corpus, tuple(map(Values.of, columns_of(y))), y.ndim == 2)
+    def _with_targets(self, index: Index, y: Any) -> FittedState:
+        y = check_targets(y, len(index), self)
+        return FittedState(index, (Values.of(y),), y.ndim == 2)
 
 
 @public("vicinal")
-class KNeighborsRegressor(KNeighborsMixin, Regressor, PredictIntervalMixin):
+class KNeighborsRegressor(
+    KNeighborsMixin, UnusualnessMixin, RegressionMixin, VotingMixin, UpdateMixin
+):
     """Predict each query's target as the weighted mean over its k nearest training rows.
 
     The fitted attributes are those of `NearestNeighbors`.
@@ -78,11 +75,7 @@ class KNeighborsRegressor(KNeighborsMixin, Regressor, PredictIntervalMixin):
     array([15.])
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Regressor._parameter_constraints,
-        **K_CONSTRAINT,
-        "include_ties": ["boolean"],
-    }
+    _parameter_constraints: ClassVar = parameters.K_REGRESSOR
 
     def __init__(
         self,
@@ -107,9 +100,41 @@ class KNeighborsRegressor(KNeighborsMixin, Regressor, PredictIntervalMixin):
         self.n_jobs = n_jobs
         self.include_ties = include_ties
 
+    def predict_interval(self, X: Any, confidence: float = 0.9) -> np.ndarray:
+        """Return, for each query, an interval that is likely to hold the true target.
+
+        It is centred on `predict`, and wider where the neighbours' targets (five at least)
+        disagree with that. The coverage is approximate, is an average over all queries, and
+        assumes that new rows are like the training rows. The first call searches around the
+        training rows, or a fixed sample of 20,000 of them.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_queries, n_features), or None
+            The queries. None means each training row, without its own vote.
+        confidence : float, default=0.9
+            The share of intervals that should hold the true target, between 0 and 1. If there
+            are too few training rows to vouch for it, the intervals are infinite.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, 2) or (n_queries, n_outputs, 2)
+            The low and high ends.
+
+        Examples
+        --------
+        >>> from vicinal import KNeighborsRegressor
+        >>> model = KNeighborsRegressor().fit([[x] for x in range(50)], [9, 11] * 25)
+        >>> model.predict_interval([[20]]).round(1)
+        array([[ 8.6, 11. ]])
+        """
+        voting = self._voting()
+        queries = self._validate_queries(X, voting.state.index)
+        return conformal.prediction_intervals(voting, queries, confidence)
+
 
 @public("vicinal")
-class RadiusNeighborsRegressor(RadiusNeighborsMixin, Regressor):
+class RadiusNeighborsRegressor(RadiusNeighborsMixin, RegressionMixin, VotingMixin, UpdateMixin):
     """Predict each query's target as the weighted mean over the training rows within a radius.
 
     A query with no row in its radius gets NaN, with a warning. The fitted attributes are those
@@ -131,10 +156,7 @@ class RadiusNeighborsRegressor(RadiusNeighborsMixin, Regressor):
     array([35.5])
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Regressor._parameter_constraints,
-        **RADIUS_CONSTRAINT,
-    }
+    _parameter_constraints: ClassVar = parameters.VOTING | parameters.RADIUS
 
     def __init__(
         self,
@@ -157,10 +179,10 @@ class RadiusNeighborsRegressor(RadiusNeighborsMixin, Regressor):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
 
-    def _predictions(self, snapshot: Snapshot, answers: list[np.ndarray]) -> np.ndarray:
+    def _predictions(self, state: FittedState, answers: list[np.ndarray]) -> np.ndarray:
         if np.isnan(answers[0]).any():
             warnings.warn(
                 "One or more samples have no neighbors within specified radius; predicting NaN.",
                 stacklevel=3,
             )
-        return snapshot.joined(answers)
+        return answers[0]

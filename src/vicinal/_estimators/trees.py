@@ -6,23 +6,23 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vicinal._estimators import electorate
-from vicinal._estimators.neighbors import ragged
+from vicinal._estimators.adjacency import ragged
 from vicinal._estimators.validation import check_k, check_rows
 from vicinal._metrics import VALID_METRICS, resolve_metric
-from vicinal._search import Corpus, thread_count
+from vicinal._neighborhoods import batches
+from vicinal._search import Index, thread_count
 from vicinal._state import State, Stateful, public
 
 _LISTED_PER_COUNT = 8  # rows that a query can list in the time that it takes to count them once
 
 
-class _Tree(Stateful):
-    """A corpus that is searched with one kind of tree, behind scikit-learn's method names."""
+class Tree(Stateful):
+    """An index that is searched with one kind of tree, behind scikit-learn's method names."""
 
     _algorithm: ClassVar[str]
-    _corpus: Corpus
+    _index: Index
     n_jobs: int | None
-    _fitted_attributes = ("_corpus",)
+    _fitted_attributes = ("_index",)
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class _Tree(Stateful):
             raise ValueError(f"leaf_size must be an integer of at least 1; got {leaf_size!r}.")
         rows = check_rows(data)
         resolved = resolve_metric(metric, 2, metric_params, rows)
-        self._corpus = Corpus.of(
+        self._index = Index.of(
             rows, resolved, self._algorithm, int(leaf_size), thread_count(n_jobs)
         )
         self.n_jobs = n_jobs
@@ -46,15 +46,15 @@ class _Tree(Stateful):
             resolved.pairwise(self.data[:1], self.data[:1])
 
     def _fitted_state(self) -> State:
-        return {"index": self._corpus.to_state()}
+        return {"index": self._index.to_state()}
 
     def _restore(self, fitted: State) -> None:
-        self._corpus = Corpus.from_state(fitted["index"])
+        self._index = Index.from_state(fitted["index"])
 
     @property
     def data(self) -> Any:
         """The tree's rows, read-only, in the order given."""
-        return self._corpus.rows
+        return self._index.rows
 
     def query(
         self,
@@ -85,7 +85,7 @@ class _Tree(Stateful):
         rows : ndarray of shape (n_queries, k)
             The neighbours' row numbers in `data`.
         """
-        distances, rows = self._corpus.nearest(check_rows(X), check_k(k), thread_count(self.n_jobs))
+        distances, rows = self._index.nearest(check_rows(X), check_k(k), thread_count(self.n_jobs))
         return (distances, rows) if return_distance else rows
 
     def query_radius(
@@ -124,8 +124,8 @@ class _Tree(Stateful):
             raise ValueError("return_distance must be True if sort_results is True.")
         queries, threads = check_rows(X), thread_count(self.n_jobs)
         if count_only:
-            return self._corpus.count(queries, r, threads)
-        found = self._corpus.within(queries, r, threads)
+            return self._index.count(queries, r, threads)
+        found = self._index.within(queries, r, threads)
         rows = ragged(found.rows, found.offsets)
         return (rows, ragged(found.distances, found.offsets)) if return_distance else rows
 
@@ -153,17 +153,17 @@ class _Tree(Stateful):
         queries, threads = check_rows(X), thread_count(self.n_jobs)
         if len(radii) > 2 and radii.min() >= 0:
             # Where few rows are that near, one listing of them costs less than a count each radius.
-            pilot = self._corpus.count(queries[:: electorate.PILOT_STEP], radii.max(), threads)
+            pilot = self._index.count(queries[:: batches.PILOT_STEP], radii.max(), threads)
             if pilot.mean() <= _LISTED_PER_COUNT * len(radii):
-                ballots = electorate.within(self._corpus, queries, radii.max(), threads)
-                parts = [np.sort(b.distances).searchsorted(radii, "right") for _, b in ballots]
+                found = batches.within(self._index, queries, radii.max(), threads)
+                parts = [np.sort(n.distances).searchsorted(radii, "right") for _, n in found]
                 return np.sum(parts, axis=0)
-        counts = [self._corpus.count(queries, radius, threads).sum() for radius in radii]
+        counts = [self._index.count(queries, radius, threads).sum() for radius in radii]
         return np.array(counts, dtype=np.int64)
 
 
 @public("vicinal")
-class KDTree(_Tree):
+class KDTree(Tree):
     """Exact searches in a tree of boxes, which suits rows of few columns.
 
     Parameters
@@ -203,7 +203,7 @@ class KDTree(_Tree):
 
 
 @public("vicinal")
-class BallTree(_Tree):
+class BallTree(Tree):
     """Exact searches in a tree of balls, which suits clusters in many columns.
 
     Parameters

@@ -14,14 +14,16 @@ from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
-from vicinal._estimators.base import Predictor, lent_by
+from vicinal._estimators import parameters
+from vicinal._estimators.base import NeighborsBase, index_of
 from vicinal._estimators.classification import KNeighborsClassifier
-from vicinal._estimators.electorate import most_neighbors
 from vicinal._estimators.folds import Fold, Scorer
 from vicinal._estimators.regression import KNeighborsRegressor
-from vicinal._estimators.snapshot import Snapshot
 from vicinal._estimators.validation import check_k, check_targets
-from vicinal._estimators.voting import Weights
+from vicinal._metrics import is_precomputed
+from vicinal._neighborhoods import FittedState
+from vicinal._neighborhoods.batches import most_neighbors
+from vicinal._neighborhoods.weights import Weights
 from vicinal._state import State, public
 
 _DEFAULT_LARGEST_K = 50
@@ -38,9 +40,10 @@ _BLIND_TO_NAMES = re.compile("accuracy$|_(macro|micro|weighted)$|^roc_auc|log_lo
 Split = tuple[np.ndarray, np.ndarray]
 
 
-class _Tuner(Predictor):
+class TuningMixin(NeighborsBase):
     """Fits as the estimator `_plain` does with the best of the parameters, then acts as it."""
 
+    class_weight: Any = None  # a parameter of the classifier alone
     cv: Any
     scoring: Any
     n_neighbors: Any
@@ -48,7 +51,7 @@ class _Tuner(Predictor):
     _plain: ClassVar[Any]
     _fitted_attributes = _RESULTS
 
-    def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:  # type: ignore[override]
         """Score every combination of the parameters, then fit all the rows with the best.
 
         Parameters
@@ -71,12 +74,12 @@ class _Tuner(Predictor):
         self._validate_params()
         ps, weightings = list(self._choices("p")), list(self._choices("weights"))
         model = self._candidate(p=ps[0])._fit(X, y, classes, groups)
-        rows = model._fitted().corpus.rows
+        rows = model._fitted().index.rows
         targets = check_targets(y, rows.shape[0], self)
         if not model._fitted().outputs_2d:
             targets = targets.ravel()
         splits = self._splits(rows, targets, groups)
-        most = most_neighbors(model._fitted().corpus, model._fitted().groups)
+        most = most_neighbors(model._fitted().index, model._fitted().groups)
         if not splits and groups is not None and not most:
             raise ValueError("Leaving out a group needs at least 2 groups, but there is 1.")
         ks = list(self._ks(min((len(train) for train, _ in splits), default=most)))
@@ -85,7 +88,7 @@ class _Tuner(Predictor):
         trial, truths = self._as_scored(model, targets)
         # With a function as its weights, a fold's search comes whole, as that function needs.
         trial.weights = next(filter(callable, weightings), "uniform")
-        if lent_by(X) is not None:
+        if index_of(X) is not None:
             trial.metric = model.effective_metric_
             trial.metric_params = model.effective_metric_params_
         table = [
@@ -104,19 +107,19 @@ class _Tuner(Predictor):
         self._warn_if_class_weight_is_undone(grid[best]["n_neighbors"], ks)
         if grid[best]["p"] != ps[0]:
             model = self._candidate(p=grid[best]["p"])._fit(X, targets, classes, groups)
-        draft = copy.copy(self)
-        draft._corpus_of(model)  # takes the number and names of its columns
-        draft._adopt(model._fitted())
-        draft.__dict__.update(
+        fitted = copy.copy(self)
+        fitted._fit_index(model)  # takes the number and names of its columns
+        fitted._adopt(model._fitted())
+        fitted.__dict__.update(
             cv_results_=results,
             best_index_=best,
             best_params_=dict(grid[best]),
             best_score_=float(results["mean_test_score"][best]),
         )
-        self.__dict__ = draft.__dict__
+        self.__dict__ = fitted.__dict__
         return self
 
-    def _reindexed(self, snapshot: Snapshot) -> Snapshot:
+    def _check_can_reindex(self, state: FittedState) -> None:
         raise ValueError(
             "The metric or another search parameter has changed since the best parameters were "
             "chosen. Call fit to choose again, or set it back."
@@ -192,14 +195,14 @@ class _Tuner(Predictor):
         blind = isinstance(scoring, str) and _BLIND_TO_NAMES.search(scoring)
         if not (is_classifier(self) and y.ndim == 1 and blind):
             return self._candidate(), y
-        snapshot, trial = model._fitted(), self._candidate()
-        factors = model._counts(snapshot)[0].factors
+        state, trial = model._fitted(), self._candidate()
+        factors = model._aggregators(state)[0].factors
         if factors is not None and trial.class_weight != "balanced":
             trial.class_weight = dict(enumerate(factors))
-        return trial, snapshot.outputs[0].codes
+        return trial, state.outputs[0].codes
 
     def _warn_if_class_weight_is_undone(self, k: int, ks: list[int]) -> None:
-        if getattr(self, "class_weight", None) and self.scoring is None and k == 1 < max(ks):
+        if self.class_weight and self.scoring is None and k == 1 < max(ks):
             warnings.warn(
                 "Plain accuracy chose n_neighbors=1, where class_weight has no votes to tip. To "
                 'favour the rare classes, set scoring="balanced_accuracy".',
@@ -221,7 +224,7 @@ def _folds(
         yield Fold(model.fit(rows, y, groups), rows, ks, leave_one_out=True), y
     for train, test in splits:
         known, held_out = rows[train], rows[test]
-        if model.metric == "precomputed":
+        if is_precomputed(model.metric):
             known, held_out = known[:, train], held_out[:, train]
         yield Fold(model.fit(known, y[train]), held_out, ks, leave_one_out=False), y[test]
 
@@ -244,7 +247,7 @@ def _results(grid: list[dict[str, Any]], scores: np.ndarray, by_split: bool) -> 
 
 
 @public("vicinal")
-class KNeighborsClassifierCV(_Tuner, KNeighborsClassifier):
+class KNeighborsClassifierCV(TuningMixin, KNeighborsClassifier):
     """A `KNeighborsClassifier` that chooses its k, weighting and p by cross-validation.
 
     The scores are those of `GridSearchCV`, but one search for each `p` and fold serves every k
@@ -288,10 +291,7 @@ class KNeighborsClassifierCV(_Tuner, KNeighborsClassifier):
     """
 
     _plain = KNeighborsClassifier
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **KNeighborsClassifier._parameter_constraints,
-        **_TUNER_CONSTRAINTS,
-    }
+    _parameter_constraints: ClassVar = parameters.K_CLASSIFIER | _TUNER_CONSTRAINTS
 
     def __init__(
         self,
@@ -326,7 +326,7 @@ class KNeighborsClassifierCV(_Tuner, KNeighborsClassifier):
 
 
 @public("vicinal")
-class KNeighborsRegressorCV(_Tuner, KNeighborsRegressor):
+class KNeighborsRegressorCV(TuningMixin, KNeighborsRegressor):
     """A `KNeighborsRegressor` that chooses its k, weighting and p by cross-validation.
 
     It works as `KNeighborsClassifierCV` does, and has the same attributes for its results.
@@ -350,10 +350,7 @@ class KNeighborsRegressorCV(_Tuner, KNeighborsRegressor):
     """
 
     _plain = KNeighborsRegressor
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **KNeighborsRegressor._parameter_constraints,
-        **_TUNER_CONSTRAINTS,
-    }
+    _parameter_constraints: ClassVar = parameters.K_REGRESSOR | _TUNER_CONSTRAINTS
 
     def __init__(
         self,

@@ -1,6 +1,6 @@
 """Turn what callers pass into arrays, or say why that cannot be done.
 
-Only shapes, types and names are checked here. The corpus checks the values of the rows.
+Only shapes, types and names are checked here. The index checks the values of the rows.
 """
 
 import sys
@@ -14,7 +14,7 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
-from vicinal._estimators.targets import Labels, as_labels
+from vicinal._neighborhoods.targets import Labels, as_labels
 
 _AS_GIVEN = {"accept_sparse": "csr", "ensure_all_finite": False}
 _ARRAYS = (np.ndarray, np.memmap)
@@ -38,8 +38,6 @@ def check_rows(X: Any, estimator: BaseEstimator | None = None, *, reset: bool = 
         named_alike = names == (None if fitted is None else fitted.tolist())
         if named_alike and rows.shape[1] == estimator.n_features_in_:
             return rows
-    if issparse(X) and getattr(estimator, "metric", None) == "precomputed":
-        check_graph_format(X.format)
     if np.ma.is_masked(X):
         X = X.astype(np.float64).filled(np.nan)
     try:
@@ -94,7 +92,7 @@ def check_groups(groups: Any, n_rows: int) -> np.ndarray:
 
 
 def check_k(n_neighbors: Any) -> int:
-    """Return a positive number of neighbours. The corpus checks that it has that many."""
+    """Return a positive number of neighbours. The index checks that it has that many."""
     if type(n_neighbors) is not int and not isinstance(n_neighbors, Integral):
         raise TypeError(f"n_neighbors does not take {type(n_neighbors)} value, enter integer value")
     if n_neighbors < 1:

@@ -15,8 +15,16 @@ from vicinal._metrics.metric import Metric
 from vicinal._metrics.names import (
     VALID_METRICS,
     VALID_METRICS_SPARSE,
+    is_precomputed,
     metric_from_state,
     resolve_metric,
 )
 
-__all__ = ["VALID_METRICS", "VALID_METRICS_SPARSE", "Metric", "metric_from_state", "resolve_metric"]
+__all__ = [
+    "VALID_METRICS",
+    "VALID_METRICS_SPARSE",
+    "Metric",
+    "is_precomputed",
+    "metric_from_state",
+    "resolve_metric",
+]

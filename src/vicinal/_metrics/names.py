@@ -56,6 +56,11 @@ VALID_METRICS_SPARSE = {
 """The metric names that take sparse input, which is never searched with a tree."""
 
 
+def is_precomputed(metric: Any) -> bool:
+    """Whether an estimator's `metric` says that its input holds distances, and not rows."""
+    return isinstance(metric, str) and _PLAIN.get(metric) is supplied.PrecomputedMetric
+
+
 def resolve_metric(
     metric: Any,
     p: float | None,

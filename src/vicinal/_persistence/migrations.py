@@ -108,7 +108,7 @@ def _table(learned: State, parameters: State) -> State:
     """Return a table model's state. With no calibration, it answers as 0.2.0 did."""
     import numpy as np
 
-    from vicinal._estimators.targets import Labels
+    from vicinal._neighborhoods.targets import Labels
     from vicinal._tables.inputs import class_factors
 
     y, classes, factors = learned["y"], None, None
@@ -166,8 +166,6 @@ def _index(corpus: Any) -> State:
 
 
 def _output(targets: Any) -> State:
-    if not isinstance(targets, tuple):
-        return {"classes": targets.classes, "codes": targets.codes}
     if len(targets) == 1:
         return {"values": targets[0].array}
     classes, _, codes = targets

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vicinal._estimators.conformal import _check_confidence
 from vicinal._io.names import Names, key
+from vicinal._neighborhoods.conformal import check_confidence
 from vicinal._tables.calibration import Calibration
 from vicinal._tables.cells import raw_column
 from vicinal._tables.copies import distinct
@@ -62,11 +62,11 @@ class Assessment:
         return self._calibrated(lambda each, found: each.confidence(found, factors), np.minimum)
 
     def sets(self, confidence: float) -> Marks:
-        _check_confidence(confidence)
+        check_confidence(confidence)
         return self._calibrated(lambda each, found: each.sets(found, confidence), np.logical_or)
 
     def intervals(self, confidence: float) -> Floats:
-        _check_confidence(confidence)
+        check_confidence(confidence)
         margins = self._calibrated(lambda each, found: each.margins(found, confidence), np.maximum)
         return np.column_stack([self.prediction.values - margins, self.prediction.values + margins])
 

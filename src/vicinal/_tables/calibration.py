@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from vicinal._estimators.conformal import _LEAST_SPREAD, _quantile
+from vicinal._neighborhoods.conformal import LEAST_SPREAD, quantile
 from vicinal._tables.parsing import Floats
 from vicinal._tables.predictor import Prediction, TrainingSet
 
@@ -51,7 +51,7 @@ class Calibration:
         distances = np.sort(held_out.distance)
         if held_out.probabilities is None:
             errors = np.abs(held_out.values - y)
-            floor = _LEAST_SPREAD * errors.mean() + np.finfo(float).tiny
+            floor = LEAST_SPREAD * errors.mean() + np.finfo(float).tiny
             scores = np.sort(errors / (held_out.spread + floor))
             return cls(distances, scores, np.array([len(y)]), np.array([floor]))
         scores = _class_scores(held_out.probabilities[np.arange(len(y)), y])
@@ -70,14 +70,14 @@ class Calibration:
 
     def sets(self, prediction: Prediction, confidence: float) -> NDArray[np.bool_]:
         """Mark the predicted class, and each class that is as likely as its own rows found it."""
-        limits = [_quantile(run, confidence) for run in np.split(self.scores, self.ends[:-1])]
+        limits = [quantile(run, confidence) for run in np.split(self.scores, self.ends[:-1])]
         sets = _class_scores(prediction.probabilities) <= limits
         sets[np.arange(len(sets)), prediction.values] = True
         return sets
 
     def margins(self, prediction: Prediction, confidence: float) -> Floats:
         """Return half the width of each row's interval."""
-        return (prediction.spread + self.coefficients[0]) * _quantile(self.scores, confidence)
+        return (prediction.spread + self.coefficients[0]) * quantile(self.scores, confidence)
 
     def to_state(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -11,9 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_array, column_or_1d
 
-from vicinal._estimators.targets import Labels
 from vicinal._io.missing import MISSING_MARKS
 from vicinal._io.names import key
+from vicinal._neighborhoods.targets import Labels
 from vicinal._tables.cells import as_text, raw_column
 from vicinal._tables.missing import is_missing
 from vicinal._tables.parsing import Floats, as_numbers

@@ -12,7 +12,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils._param_validation import StrOptions
 
-from vicinal._estimators.targets import Labels
+from vicinal._neighborhoods.targets import Labels
 from vicinal._state import public
 from vicinal._tables.assessment import Assessment
 from vicinal._tables.base import TableModel

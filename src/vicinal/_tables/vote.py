@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from vicinal._estimators.classification import KNeighborsClassifier
-from vicinal._estimators.counting import Mean, Plurality
-from vicinal._estimators.electorate import nearest_with_ties
-from vicinal._estimators.ranking import Ranking
 from vicinal._estimators.regression import KNeighborsRegressor
-from vicinal._estimators.voting import TIE_TOLERANCE, Ballot
+from vicinal._neighborhoods.aggregation import Mean, Plurality
+from vicinal._neighborhoods.batches import nearest_with_ties
+from vicinal._neighborhoods.neighborhoods import TIE_TOLERANCE, Neighborhoods
+from vicinal._neighborhoods.ranking import Ranking
 from vicinal._tables.copies import distinct
 from vicinal._tables.encoder import ParsedTable
 from vicinal._tables.predictor import Prediction, Predictor, TrainingSet
@@ -64,12 +64,12 @@ class PlainVote(Predictor):
         ks = [data.n_neighbors] if data.n_neighbors else [k for k in _KS if k <= most] or [1]
         points = encoder.points(sample.parsed_table)
         found = validation.nearest(points, rows, ks[-1] + _ROOM_FOR_TIES, threads)
-        ranking = Ranking(Ballot.of_nearest(found), include_ties=True)
+        ranking = Ranking(Neighborhoods.of_nearest(found), include_ties=True)
         scores, row_weights = {}, sample.row_weights[rows]
         for k in ks:
             voters = ranking.at(min(k, most))
             for weights in _WEIGHTINGS:
-                losses = row_losses(_estimate(sample, voters.weighed(weights)), sample.y[rows])
+                losses = row_losses(_estimate(sample, voters.weighted(weights)), sample.y[rows])
                 scores[k, weights] = -float(np.average(losses, weights=row_weights))
 
         k, weights = max(scores, key=scores.__getitem__)
@@ -136,19 +136,19 @@ def _plurality(data: TrainingSet) -> Plurality:
     return Plurality(data.y, data.n_classes, data.class_weights, "nearest", TIE_TOLERANCE)
 
 
-def _estimate(data: TrainingSet, voters: Ballot) -> np.ndarray:
+def _estimate(data: TrainingSet, voters: Neighborhoods) -> np.ndarray:
     """Return each query's mean target, or its probability of each class."""
     if data.classes is None:
-        return Mean(data.y).answers(voters)
+        return Mean(data.y).predict(voters)
     return _plurality(data).probabilities(voters)
 
 
-def _predict(data: TrainingSet, neighbors: Ballot, k: int, weights: str) -> Prediction:
+def _predict(data: TrainingSet, neighbors: Neighborhoods, k: int, weights: str) -> Prediction:
     """Let the nearest k of each query's `neighbors` vote, with those that tie with the last."""
-    voters = Ranking(neighbors, include_ties=True).at(k).weighed(weights)
+    voters = Ranking(neighbors, include_ties=True).at(k).weighted(weights)
     distance = neighbors.distances[neighbors.starts[:, None] + np.arange(k)].mean(axis=1)
     estimate = _estimate(data, voters)
     if data.classes is not None:
-        return Prediction(_plurality(data).answers(voters), estimate, None, distance)
+        return Prediction(_plurality(data).predict(voters), estimate, None, distance)
     differences = abs(data.y[neighbors.rows] - estimate.repeat(neighbors.sizes))
     return Prediction(estimate, None, neighbors.totals(differences) / neighbors.sizes, distance)

@@ -14,9 +14,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from vicinal._estimators.validation import check_k
-from vicinal._estimators.voting import Weights
-from vicinal._metrics import Metric, resolve_metric
-from vicinal._search import Corpus, thread_count
+from vicinal._metrics import Metric, is_precomputed, resolve_metric
+from vicinal._neighborhoods.weights import Weights
+from vicinal._search import Index, thread_count
 from vicinal._state import State, Stateful
 from vicinal.dask import _shards, _targets
 from vicinal.dask._partitions import Partition, as_arrays, as_rows, header, join, split
@@ -70,27 +70,27 @@ class Sharded(Stateful, BaseEstimator):
     def _fit(self, X: Any, y: Any = None) -> Self:
         """Fit a copy and then take its attributes, so that a failure changes nothing."""
         self._validate_params()
-        draft = copy.copy(self)
-        validate_data(draft, header(X), skip_check_array=True)
+        fitted = copy.copy(self)
+        validate_data(fitted, header(X), skip_check_array=True)
         indexer = partial(
-            Corpus.of, metric=draft._metric(), algorithm=self.algorithm, leaf_size=self.leaf_size
+            Index.of, metric=fitted._metric(), algorithm=self.algorithm, leaf_size=self.leaf_size
         )
         y_parts = [] if y is None else as_arrays(y)
         # One graph for both, so that a source which they share is read once.
-        corpora, y_parts = persisted(_shards.index(X, indexer), y_parts)
-        settled = _shards.settle(corpora, indexer)
-        draft.n_samples_fit_ = int(sum(length for _, length in settled))
-        draft._shards = _shards.attach(settled, draft._encode(y_parts))
-        self.__dict__ = draft.__dict__
+        indexes, y_parts = persisted(_shards.indexed(X, indexer), y_parts)
+        settled = _shards.settle(indexes, indexer)
+        fitted.n_samples_fit_ = int(sum(length for _, length in settled))
+        fitted._shards = _shards.attach(settled, fitted._encode(y_parts))
+        self.__dict__ = fitted.__dict__
         return self
 
     def _fitted_state(self) -> State | None:
-        if not hasattr(self, "_shards"):
+        if "_shards" not in vars(self):
             return None
         return {
             "shards": [shard.to_state() for shard in self._shards],
             "n_features": self.n_features_in_,
-            "feature_names": getattr(self, "feature_names_in_", None),
+            "feature_names": vars(self).get("feature_names_in_"),
         }
 
     def _restore(self, fitted: State) -> None:
@@ -101,7 +101,7 @@ class Sharded(Stateful, BaseEstimator):
             self.feature_names_in_ = fitted["feature_names"]
 
     def _metric(self) -> Metric:
-        if self.metric == "precomputed":
+        if is_precomputed(self.metric):
             raise ValueError("vicinal.dask searches rows, and takes no precomputed distances.")
         no_rows = np.empty((0, self.n_features_in_))
         return resolve_metric(self.metric, self.p, self.metric_params, no_rows)
@@ -169,16 +169,13 @@ class ShardedPredictor(Sharded):
         (computed,) = dask.compute(lazy)
         return self._scorer(**{name: np.concatenate(parts) for name, parts in computed.items()})
 
-    def _poll(self, X: Any, counts: Sequence[tuple[_targets.Count, np.ndarray]]) -> list[da.Array]:
-        """Return each output's lazy answers, given how to count it and its answer to no queries."""
+    def _aggregate(
+        self, X: Any, parts: Sequence[tuple[_targets.Aggregate, int | slice, np.ndarray]]
+    ) -> list[da.Array]:
+        """Return lazy answers for each part: a function, its outputs, and its answer to no rows."""
         k = check_k(self.n_neighbors)
-        blocks = _targets.weighed(self._search(X, k), self.weights, k == self.n_samples_fit_)
+        blocks = _targets.weighted(self._search(X, k), self.weights, k == self.n_samples_fit_)
         return [
-            join(partial(_targets.poll, count, output, blank), blocks, blank)
-            for output, (count, blank) in enumerate(counts)
+            join(partial(_targets.aggregate, function, outputs, blank), blocks, blank)
+            for function, outputs, blank in parts
         ]
-
-
-def side_by_side(outputs: list[da.Array]) -> da.Array:
-    """Return the outputs' predictions as the columns of one array."""
-    return da.stack(outputs, axis=1, allow_unknown_chunksizes=True)

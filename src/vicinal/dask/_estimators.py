@@ -12,13 +12,14 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from vicinal._estimators import classification, neighbors, regression
-from vicinal._estimators.counting import Mean, Plurality, pluralities
-from vicinal._estimators.targets import Column, Labels
-from vicinal._estimators.voting import Ballot, Weights
+from vicinal._estimators import parameters
+from vicinal._neighborhoods import Neighborhoods
+from vicinal._neighborhoods.aggregation import Mean, Plurality, pluralities
+from vicinal._neighborhoods.targets import Labels, join_labels
+from vicinal._neighborhoods.weights import Weights
 from vicinal._state import State, public
 from vicinal.dask import _targets
-from vicinal.dask._base import Sharded, ShardedPredictor, side_by_side
+from vicinal.dask._base import Sharded, ShardedPredictor
 from vicinal.dask._partitions import join
 
 
@@ -48,7 +49,7 @@ class NearestNeighbors(Sharded):
     array([[30, 29]])
     """
 
-    _parameter_constraints: ClassVar = neighbors.NearestNeighbors._parameter_constraints
+    _parameter_constraints: ClassVar = parameters.SEARCH | parameters.K
 
     def __init__(
         self,
@@ -109,7 +110,8 @@ class KNeighborsClassifier(ClassifierMixin, ShardedPredictor):
     array([0, 1])
     """
 
-    _parameter_constraints: ClassVar = classification.KNeighborsClassifier._parameter_constraints
+    _parameter_constraints: ClassVar = parameters.K_CLASSIFIER
+    _fitted_attributes = ("_outputs", "classes_")
     _scorer = staticmethod(accuracy_score)
     score = ShardedPredictor.score
 
@@ -149,12 +151,17 @@ class KNeighborsClassifier(ClassifierMixin, ShardedPredictor):
         -------
         Dask array of shape (n_queries,) or (n_queries, n_outputs)
         """
-        counts = [
-            (partial(_winners, count, labels.classes), labels.classes[:0])
-            for count, labels in zip(self._counts(), self._outputs, strict=True)
+        aggregators = self._pluralities()
+        parts = [
+            (partial(_winners, aggregators[output], labels.classes), output, labels.classes[:0])
+            for output, labels in enumerate(self._outputs)
         ]
-        outputs = self._poll(X, counts)
-        return side_by_side(outputs) if len(outputs) > 1 else outputs[0]
+        outputs = self._aggregate(X, parts)
+        if len(outputs) == 1:
+            return outputs[0]
+        dtype = join_labels([labels.classes for labels in self._outputs]).dtype
+        columns = [output.astype(dtype) for output in outputs]
+        return da.stack(columns, axis=1, allow_unknown_chunksizes=True)
 
     def predict_proba(self, X: Any) -> Any:
         """Lazily return each class's share of the votes on each query.
@@ -168,14 +175,12 @@ class KNeighborsClassifier(ClassifierMixin, ShardedPredictor):
         Dask array of shape (n_queries, n_classes), or a list of them with one for each output
             The columns are in the order of `classes_`.
         """
-        counts = [
-            (partial(_probabilities, count), np.empty((0, count.n_classes)))
-            for count in self._counts()
+        parts = [
+            (partial(_probabilities, plurality), output, np.empty((0, plurality.n_classes)))
+            for output, plurality in enumerate(self._pluralities())
         ]
-        outputs = self._poll(X, counts)
+        outputs = self._aggregate(X, parts)
         return outputs if len(outputs) > 1 else outputs[0]
-
-    _fitted_attributes = ("_outputs", "classes_")
 
     def _fitted_state(self) -> State | None:
         if (fitted := super()._fitted_state()) is None:
@@ -185,21 +190,21 @@ class KNeighborsClassifier(ClassifierMixin, ShardedPredictor):
 
     def _restore(self, fitted: State) -> None:
         super()._restore(fitted)
-        no_rows = Column(np.empty(0, np.intp))
-        self._outputs = [Labels(x["classes"], x["counts"], no_rows) for x in fitted["labels"]]
-        classes = [labels.classes for labels in self._outputs]
+        self._keep([Labels.counted(each["classes"], each["counts"]) for each in fitted["labels"]])
+
+    def _keep(self, outputs: list[Labels]) -> None:
+        self._outputs, classes = outputs, [labels.classes for labels in outputs]
         self.classes_ = classes if len(classes) > 1 else classes[0]
 
-    def _counts(self) -> list[Plurality]:
+    def _pluralities(self) -> list[Plurality]:
         check_is_fitted(self)
         return pluralities(self._outputs, self.class_weight, self.tie_break)
 
     def _encode(self, y_parts: list[Delayed]) -> da.Array:
         partitions, _ = _targets.measured(y_parts, self.n_samples_fit_)
-        self._outputs = _targets.census(partitions)
-        self._counts()  # refuses a bad class_weight
+        self._keep(_targets.labels_of(partitions))
+        self._pluralities()  # refuses a bad class_weight
         classes = [labels.classes for labels in self._outputs]
-        self.classes_ = classes if len(classes) > 1 else classes[0]
         blank = np.empty((0, len(classes)), np.intp)
         return join(partial(_targets.as_codes, classes), partitions, blank)
 
@@ -226,7 +231,8 @@ class KNeighborsRegressor(RegressorMixin, ShardedPredictor):
     array([295.])
     """
 
-    _parameter_constraints: ClassVar = regression.KNeighborsRegressor._parameter_constraints
+    _parameter_constraints: ClassVar = parameters.K_REGRESSOR
+    _fitted_attributes = ("_target_shape",)
     _scorer = staticmethod(r2_score)
     score = ShardedPredictor.score
 
@@ -263,10 +269,8 @@ class KNeighborsRegressor(RegressorMixin, ShardedPredictor):
         Dask array of shape (n_queries,) or (n_queries, n_outputs)
         """
         check_is_fitted(self)
-        outputs = self._poll(X, [(_means, np.empty(0))] * math.prod(self._target_shape))
-        return side_by_side(outputs) if self._target_shape else outputs[0]
-
-    _fitted_attributes = ("_target_shape",)
+        outputs = slice(None) if self._target_shape else 0
+        return self._aggregate(X, [(_means, outputs, np.empty((0, *self._target_shape)))])[0]
 
     def _fitted_state(self) -> State | None:
         fitted = super()._fitted_state()
@@ -282,14 +286,14 @@ class KNeighborsRegressor(RegressorMixin, ShardedPredictor):
 
 
 def _winners(
-    count: Plurality, classes: np.ndarray, codes: np.ndarray, ballot: Ballot
+    plurality: Plurality, classes: np.ndarray, codes: np.ndarray, neighbors: Neighborhoods
 ) -> np.ndarray:
-    return classes[count._replace(codes=codes).answers(ballot)]
+    return classes[plurality._replace(codes=codes).predict(neighbors)]
 
 
-def _probabilities(count: Plurality, codes: np.ndarray, ballot: Ballot) -> np.ndarray:
-    return count._replace(codes=codes).probabilities(ballot)
+def _probabilities(plurality: Plurality, codes: np.ndarray, neighbors: Neighborhoods) -> np.ndarray:
+    return plurality._replace(codes=codes).probabilities(neighbors)
 
 
-def _means(values: np.ndarray, ballot: Ballot) -> np.ndarray:
-    return Mean(values).answers(ballot)
+def _means(values: np.ndarray, neighbors: Neighborhoods) -> np.ndarray:
+    return Mean(values).predict(neighbors)

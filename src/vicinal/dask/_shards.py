@@ -12,31 +12,31 @@ from dask.delayed import Delayed
 from dask.sizeof import sizeof
 from dask.utils import parse_bytes
 
-from vicinal._search import Corpus, Nearest, merge, storage
+from vicinal._search import Index, Nearest, merge, storage
 from vicinal._search.results import unfilled
 from vicinal._search.threads import pieces
 from vicinal.dask._partitions import Partition, as_rows, split
 from vicinal.dask._pinning import PINNED, pin_shards
 from vicinal.dask._tasks import computed, constant, each, persisted, tasks
 
-Indexer = Callable[[Any], Corpus]
+Indexer = Callable[[Any], Index]
 
 _BROADCAST_LIMIT = "64 MiB"
 _MERGE_WIDTH = 8
 
 
 class Shard(NamedTuple):
-    """A lazy `Corpus` of the rows from `start` on, and their targets as rows x outputs."""
+    """A lazy `Index` of the rows from `start` on, and their targets as rows x outputs."""
 
-    corpus: Delayed
+    indexed: Delayed
     start: int
     length: int
     targets: Delayed
 
     def to_state(self) -> dict[str, Any]:
         """Return the shard as plain data. What lies on a cluster stays there, as a reference."""
-        index, targets = self.corpus, self.targets
-        if isinstance(held := index.dask[index.key], Corpus):
+        index, targets = self.indexed, self.targets
+        if isinstance(held := index.dask[index.key], Index):
             index, targets = held.to_state(), targets.compute(scheduler="sync")
         return {"index": index, "start": self.start, "length": self.length, "targets": targets}
 
@@ -45,7 +45,7 @@ class Shard(NamedTuple):
         """Undo `to_state`."""
         index, targets = state["index"], state["targets"]
         if not isinstance(index, Delayed):
-            index = constant(PINNED, Corpus.from_state(index))
+            index = constant(PINNED, Index.from_state(index))
             targets = constant("targets", targets)
         return cls(index, state["start"], state["length"], targets)
 
@@ -58,16 +58,16 @@ class Candidates(NamedTuple):
     targets: np.ndarray
 
 
-def index(X: Any, indexer: Indexer) -> list[Delayed]:
-    """Return a lazy corpus for each partition, or None for an empty one."""
+def indexed(X: Any, indexer: Indexer) -> list[Delayed]:
+    """Return a lazy index for each partition, or None for an empty one."""
     pin_shards()
     return each(PINNED, partial(_index, indexer), as_rows(split(X)))
 
 
-def settle(corpora: Sequence[Delayed], indexer: Indexer) -> list[Partition]:
-    """Wait for persisted corpora. Drop the empty ones, and join the rest if they are small."""
-    lengths, sizes = zip(*computed(_measure, corpora), strict=True)
-    kept = [Partition(*pair) for pair in zip(corpora, lengths, strict=True) if pair[1]]
+def settle(indexes: Sequence[Delayed], indexer: Indexer) -> list[Partition]:
+    """Wait for persisted indexes. Drop the empty ones, and join the rest if they are small."""
+    lengths, sizes = zip(*computed(_measure, indexes), strict=True)
+    kept = [Partition(*pair) for pair in zip(indexes, lengths, strict=True) if pair[1]]
     if not kept:
         raise ValueError("X has no rows. A model needs at least one.")
     if sum(sizes) > parse_bytes(dask.config.get("vicinal.broadcast-limit", _BROADCAST_LIMIT)):
@@ -77,13 +77,13 @@ def settle(corpora: Sequence[Delayed], indexer: Indexer) -> list[Partition]:
     return [Partition(whole, sum(lengths))]
 
 
-def attach(corpora: Sequence[Partition], targets: da.Array) -> list[Shard]:
-    """Cut the targets to match the corpora, and wait until both are on the workers."""
-    lengths = tuple(int(length) for _, length in corpora)
+def attach(indexes: Sequence[Partition], targets: da.Array) -> list[Shard]:
+    """Cut the targets to match the indexes, and wait until both are on the workers."""
+    lengths = tuple(int(length) for _, length in indexes)
     parts = [rows for rows, _ in split(targets.rechunk({0: lengths}).persist())]
-    lazy_corpora = [corpus for corpus, _ in corpora]
-    computed(len, [*lazy_corpora, *parts])
-    return list(map(Shard, lazy_corpora, accumulate(lengths, initial=0), lengths, parts))
+    lazy_indexes = [index for index, _ in indexes]
+    computed(len, [*lazy_indexes, *parts])
+    return list(map(Shard, lazy_indexes, accumulate(lengths, initial=0), lengths, parts))
 
 
 def search(
@@ -93,9 +93,9 @@ def search(
     found = tasks(
         "search",
         (
-            (partial(_search, start, min(k, length), threads), corpus, targets, queries)
+            (partial(_search, start, min(k, length), threads), index, targets, queries)
             for queries in blocks
-            for corpus, start, length, targets in shards
+            for index, start, length, targets in shards
         ),
     )
     while len(found) > len(blocks):
@@ -105,27 +105,27 @@ def search(
     return found
 
 
-@sizeof.register(Corpus)
-def _size_of_corpus(corpus: Corpus) -> int:
-    return sizeof(corpus.rows)
+@sizeof.register(Index)
+def _size_of_index(index: Index) -> int:
+    return sizeof(index.rows)
 
 
-def _index(indexer: Indexer, rows: Any) -> Corpus | None:
+def _index(indexer: Indexer, rows: Any) -> Index | None:
     return indexer(rows) if rows.shape[0] else None
 
 
-def _measure(corpus: Corpus | None) -> tuple[int, int]:
-    return (0, 0) if corpus is None else (len(corpus), sizeof(corpus))
+def _measure(index: Index | None) -> tuple[int, int]:
+    return (0, 0) if index is None else (len(index), sizeof(index))
 
 
-def _gather(indexer: Indexer, *corpora: Corpus) -> Corpus:
-    return indexer(storage.join([corpus.rows for corpus in corpora]))
+def _gather(indexer: Indexer, *indexes: Index) -> Index:
+    return indexer(storage.join([index.rows for index in indexes]))
 
 
 def _search(
-    start: int, k: int, threads: int, corpus: Corpus, targets: np.ndarray, queries: Any
+    start: int, k: int, threads: int, index: Index, targets: np.ndarray, queries: Any
 ) -> Candidates:
-    distances, rows = corpus.nearest(queries, k, threads) if queries.shape[0] else unfilled(0, k)
+    distances, rows = index.nearest(queries, k, threads) if queries.shape[0] else unfilled(0, k)
     return Candidates(distances, rows + np.int64(start), targets[rows])
 
 

@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
-from vicinal._estimators.snapshot import columns_of
-from vicinal._estimators.targets import Column, Labels, Values, join_labels
-from vicinal._estimators.voting import Ballot, Weights
+from vicinal._neighborhoods import Neighborhoods
+from vicinal._neighborhoods.targets import Labels, Values, columns_of, join_labels
+from vicinal._neighborhoods.weights import Weights
 from vicinal._search import Nearest
 from vicinal.dask._partitions import Partition
 from vicinal.dask._shards import Candidates
 from vicinal.dask._tasks import computed, each, tasks
 
-# Answers each query on a ballot, given one output's target for each of the ballot's rows.
-Count = Callable[[np.ndarray, Ballot], np.ndarray]
-Voters = tuple[np.ndarray, Ballot]  # their targets, as queries x k x outputs, and their votes
+# Answers each query, given the target of each row that its neighbours name.
+Aggregate = Callable[[np.ndarray, Neighborhoods], np.ndarray]
+Weighted = tuple[
+    np.ndarray, Neighborhoods
+]  # their targets, as queries x k x outputs, and their weights
 
 
 def measured(parts: Sequence[Delayed], n_rows: int) -> tuple[list[Partition], tuple[int, ...]]:
@@ -34,7 +36,7 @@ def measured(parts: Sequence[Delayed], n_rows: int) -> tuple[list[Partition], tu
     return [partition for partition in partitions if partition.length], shapes[0][1:]
 
 
-def census(partitions: Sequence[Partition]) -> list[Labels]:
+def labels_of(partitions: Sequence[Partition]) -> list[Labels]:
     """Return each output's classes and their counts. The rows' codes stay on the workers."""
     counted = computed(_count_classes, (y for y, _ in partitions))
     outputs = []
@@ -42,7 +44,7 @@ def census(partitions: Sequence[Partition]) -> list[Labels]:
         classes, counts = zip(*output, strict=True)
         merged = Labels.of(join_labels(classes))
         totals = np.bincount(merged.codes, np.concatenate(counts)).astype(np.intp)
-        outputs.append(Labels(merged.classes, totals, Column(merged.codes[:0])))
+        outputs.append(Labels.counted(merged.classes, totals))
     return outputs
 
 
@@ -55,52 +57,54 @@ def as_codes(classes: Sequence[np.ndarray], y: np.ndarray) -> np.ndarray:
 
 def as_values(y: np.ndarray) -> np.ndarray:
     """Return a regressor's targets, as rows x outputs."""
-    return np.column_stack([Values.of(column).values for column in columns_of(y)])
+    return Values.of(y).values.reshape(len(y), -1)
 
 
-def weighed(
+def weighted(
     blocks: Sequence[Partition], weights: Weights, every_row_votes: bool
 ) -> list[Partition]:
-    """Return each block's lazy candidates with their ballot, whose rows are the candidates' places.
+    """Return each block's lazy candidates as weighted neighbours, whose rows are their places.
 
     A function is called once, on the distances of all the queries, so that its answer does not
     depend on their partitions.
     """
     found = [block.rows for block in blocks]
     if callable(weights):
-        (together,) = tasks("weigh", [(partial(_weighed, weights, every_row_votes), *found)])
+        (together,) = tasks("weigh", [(partial(_weighted, weights, every_row_votes), *found)])
         parts = tasks("pick", [(itemgetter(place), together) for place in range(len(found))])
     else:
-        parts = each("weigh", partial(_weighed_alone, weights, every_row_votes), found)
+        parts = each("weigh", partial(_weighted_alone, weights, every_row_votes), found)
     return [block._replace(rows=part) for block, part in zip(blocks, parts, strict=True)]
 
 
-def poll(count: Count, output: int, blank: np.ndarray, voters: Voters) -> Any:
-    """Return the candidates' vote on one output, or `blank` if there are no queries."""
-    targets, ballot = voters
-    return count(targets[..., output].ravel(), ballot) if len(targets) else blank
+def aggregate(function: Aggregate, output: int | slice, blank: np.ndarray, voters: Weighted) -> Any:
+    """Return the vote on one output or a slice of them, or `blank` if there are no queries."""
+    targets, neighbors = voters
+    if not len(targets):
+        return blank
+    return function(targets.reshape(-1, targets.shape[2])[:, output], neighbors)
 
 
-def _weighed_alone(weights: Weights, every_row_votes: bool, found: Candidates) -> Voters:
-    return _weighed(weights, every_row_votes, found)[0]
+def _weighted_alone(weights: Weights, every_row_votes: bool, found: Candidates) -> Weighted:
+    return _weighted(weights, every_row_votes, found)[0]
 
 
-def _weighed(weights: Weights, every_row_votes: bool, *blocks: Candidates) -> list[Voters]:
-    whole = _ballot(np.concatenate([found.distances for found in blocks]))
+def _weighted(weights: Weights, every_row_votes: bool, *blocks: Candidates) -> list[Weighted]:
+    whole = _as_neighborhoods(np.concatenate([found.distances for found in blocks]))
     if not every_row_votes:
         whole.checked_finite()
-    votes = whole.weighed(weights).votes if whole.rows.size else None
+    values = whole.weighted(weights).weights if whole.rows.size else None
     ends = np.cumsum([found.rows.size for found in blocks])
-    parts = [None] * len(blocks) if votes is None else np.split(votes, ends[:-1])
+    parts = [None] * len(blocks) if values is None else np.split(values, ends[:-1])
     return [
-        (found.targets, _ballot(found.distances)._replace(votes=part))
+        (found.targets, _as_neighborhoods(found.distances)._replace(weights=part))
         for found, part in zip(blocks, parts, strict=True)
     ]
 
 
-def _ballot(distances: np.ndarray) -> Ballot:
+def _as_neighborhoods(distances: np.ndarray) -> Neighborhoods:
     places = np.arange(distances.size).reshape(distances.shape)
-    return Ballot.of_nearest(Nearest(distances, places))
+    return Neighborhoods.of_nearest(Nearest(distances, places))
 
 
 def _count_classes(y: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from sklearn.base import is_classifier
 
+from vicinal._estimators.base import index_of
 from vicinal._estimators.neighbors import KNeighborsMixin
 from vicinal._search import Corpus
 from vicinal.plot import _plane, _style
@@ -54,7 +55,7 @@ def neighbors(model: Any, X: Any, y: Any, query: Any, *, ax: Axes | None = None)
             "neighbors needs one of vicinal's k-neighbour estimators (of a pipeline, pass the "
             f"last step and the transformed rows); got {type(model).__name__}."
         )
-    corpus, table = model._fitted().corpus, _plane.as_table(X)
+    corpus, table = index_of(model), _plane.as_table(X)
     centre = np.ravel(query).astype(float)
     if corpus.n_columns != 2 or centre.shape != (2,):
         raise ValueError(

@@ -1,7 +1,9 @@
-"""The training rows' targets, one immutable object for each column of `y`."""
+"""The training rows' targets, as immutable objects that are cheap to extend."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from numbers import Number
 from typing import Any, NamedTuple, Self
 
@@ -15,58 +17,59 @@ _FIRST_INEXACT = 2.0**53  # from here on, float64 cannot hold every integer
 _ROWS_PER_PENDING = 16
 
 
-class Column:
-    """An immutable 1-D array that can be extended in time proportional to the addition.
+class GrowableArray:
+    """An immutable array that can be extended in time proportional to the addition.
 
     `array` may be the front of a longer buffer. The first extension takes that buffer over and
-    writes beyond the front, where this column never looks; any later one has to copy.
+    writes beyond the front, where this array never looks; any later one has to copy.
     """
 
     def __init__(self, array: np.ndarray, buffer: np.ndarray | None = None) -> None:
         self.array = array
         self._spare = {} if buffer is None else {"buffer": buffer}
 
-    def __reduce__(self) -> tuple[type[Self], tuple[np.ndarray]]:
-        return type(self), (self.array,)
-
     def extended(self, items: np.ndarray) -> Self:
         start = len(self.array)
         stop = start + len(items)
-        buffer = self._spare.pop("buffer", None)  # atomic, so a buffer never has two heirs
+        buffer = self._spare.pop("buffer", None)  # atomic, so a buffer is never taken twice
         if buffer is None or len(buffer) < stop:
-            buffer = np.zeros(stop + stop // 4, dtype=self.array.dtype)
+            buffer = np.zeros((stop + stop // 4, *self.array.shape[1:]), self.array.dtype)
             buffer[:start] = self.array
         buffer[start:stop] = items
         return type(self)(buffer[:stop], buffer)
 
 
 class Values(NamedTuple):
-    """A regressor's targets, in float64."""
+    """A regressor's targets, in float64: a number or a row of them for each training row."""
 
-    column: Column
+    storage: GrowableArray
 
     @classmethod
     def of(cls, y: np.ndarray) -> Self:
-        return cls(Column(_check_values(y)))
+        return cls(GrowableArray(_check_values(y)))
 
     @property
     def values(self) -> np.ndarray:
-        return self.column.array
+        return self.storage.array
+
+    @property
+    def n_columns(self) -> int:
+        return self.values.size // len(self.values)
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         return self.values[rows]
 
     def extended(self, y: np.ndarray) -> "Values":
-        return Values(self.column.extended(_check_values(y)))
+        return Values(self.storage.extended(_check_values(y).reshape(-1, *self.values.shape[1:])))
 
     def without(self, rows: np.ndarray) -> "Values":
-        return Values(Column(np.delete(self.values, rows)))
+        return Values(GrowableArray(np.delete(self.values, rows, axis=0)))
 
 
 class _Encoded(NamedTuple):
     classes: np.ndarray
     counts: np.ndarray
-    column: Column
+    storage: GrowableArray
 
 
 class _Pending(NamedTuple):
@@ -84,29 +87,40 @@ class Labels:
     checked at first, and are encoded together when they are next read.
     """
 
-    # One attribute, so that another thread never sees half of a change.
-    _parts: tuple[_Encoded, _Pending | None]
+    n_columns = 1
 
-    def __new__(
-        cls,
+    def __init__(
+        self,
         classes: np.ndarray,
         counts: np.ndarray,
-        column: Column,
+        storage: GrowableArray,
         pending: _Pending | None = None,
-    ) -> Self:
-        self = super().__new__(cls)
-        self._parts = _Encoded(classes, counts, column), pending
-        return self
+    ) -> None:
+        # One attribute, so that another thread never sees half of a change.
+        self._parts = _Encoded(classes, counts, storage), pending
 
-    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
-        return type(self), tuple(self._encoded())
+    @classmethod
+    def counted(cls, classes: np.ndarray, counts: np.ndarray) -> Self:
+        """Make labels that know only the classes' sizes, for rows that are held elsewhere."""
+        return cls(classes, counts, GrowableArray(np.empty(0, np.intp)))
+
+    def to_state(self) -> dict[str, np.ndarray]:
+        return {"classes": self.classes, "codes": self.codes}
+
+    @classmethod
+    def from_state(cls, state: dict[str, np.ndarray]) -> Self:
+        classes, codes = state["classes"], state["codes"]
+        if codes.dtype.kind != "i" or codes.min() < 0 or codes.max() >= len(classes):
+            raise ValueError("a row's class is not among its classes")
+        codes = codes.astype(np.intp, copy=False)
+        return cls(classes, np.bincount(codes, minlength=len(classes)), GrowableArray(codes))
 
     @classmethod
     def of(cls, y: np.ndarray) -> Self:
         classes, codes = _encode(y)
-        return cls(classes, np.bincount(codes), Column(codes))
+        return cls(classes, np.bincount(codes), GrowableArray(codes))
 
-    @property
+    @cached_property
     def classes(self) -> np.ndarray:
         """The distinct labels, ascending."""
         return self._encoded().classes
@@ -116,9 +130,9 @@ class Labels:
         """The number of rows in each class; 0 for a class that was only announced."""
         return self._encoded().counts
 
-    @property
+    @cached_property
     def codes(self) -> np.ndarray:
-        return self._encoded().column.array
+        return self._encoded().storage.array
 
     def can_hold(self, label: Any) -> bool:
         """Say whether `label` is of the same kind as the classes: a number, or text."""
@@ -127,13 +141,13 @@ class Labels:
     def take(self, rows: np.ndarray) -> np.ndarray:
         return self.classes[self.codes[rows]]
 
-    def knowing(self, classes: ArrayLike) -> "Labels":
+    def with_classes(self, classes: ArrayLike) -> "Labels":
         """Return the same labels, with a place among the classes for each of `classes`."""
         if not np.size(classes):
             return self
         announced = _encode(as_labels(classes).ravel())[0]
         self._check_kind(announced)
-        return Labels(*_with_classes(self._encoded(), announced)[0])
+        return Labels(*_adding_classes(self._encoded(), announced)[0])
 
     def extended(self, y: np.ndarray) -> "Labels":
         arriving, codes = _encode(y)
@@ -143,7 +157,7 @@ class Labels:
         labels = Labels(*encoded, pending)
         # Only numbers and text are sure to sort among the classes; others must fail here.
         is_plain = _kind_of(arriving[0]) in (Number, str)
-        if not is_plain or pending.length * _ROWS_PER_PENDING > len(encoded.column.array):
+        if not is_plain or pending.length * _ROWS_PER_PENDING > len(encoded.storage.array):
             labels._encoded()
         return labels
 
@@ -152,8 +166,8 @@ class Labels:
         counts = self.counts - np.bincount(self.codes[rows], minlength=len(self.classes))
         kept = (counts > 0) | (self.counts == 0)
         new_codes = np.cumsum(kept) - 1
-        column = Column(new_codes[np.delete(self.codes, rows)])
-        return Labels(self.classes[kept], counts[kept], column)
+        storage = GrowableArray(new_codes[np.delete(self.codes, rows)])
+        return Labels(self.classes[kept], counts[kept], storage)
 
     def weights(self, class_weight: str | Mapping[Any, float]) -> np.ndarray:
         """Return the factor by which `class_weight` multiplies each class's votes."""
@@ -188,11 +202,16 @@ class Labels:
             added.append(pending.labels)
             pending = pending.earlier
         arriving, codes = _encode(join_labels(added[::-1]))
-        (classes, counts, column), places = _with_classes(encoded, arriving)
+        (classes, counts, storage), places = _adding_classes(encoded, arriving)
         counts = counts + np.bincount(places[codes], minlength=len(classes))
-        encoded = _Encoded(classes, counts, column.extended(places[codes]))
+        encoded = _Encoded(classes, counts, storage.extended(places[codes]))
         self._parts = encoded, None
         return encoded
+
+
+def columns_of(y: np.ndarray) -> np.ndarray:
+    """Return `y` with one output in each row."""
+    return y.reshape(len(y), math.prod(y.shape[1:])).T
 
 
 def as_labels(labels: Any) -> np.ndarray:
@@ -240,9 +259,9 @@ def _integers(numbers: np.ndarray) -> np.ndarray:
     return np.array(values, object)
 
 
-def _with_classes(encoded: _Encoded, arriving: np.ndarray) -> tuple[_Encoded, np.ndarray]:
+def _adding_classes(encoded: _Encoded, arriving: np.ndarray) -> tuple[_Encoded, np.ndarray]:
     """Add the distinct labels `arriving` to the classes. Also return the code of each."""
-    known, counts, column = encoded
+    known, counts, storage = encoded
     if known.dtype == arriving.dtype != object:
         places = known.searchsorted(arriving)
         if (known.take(places, mode="clip") == arriving).all():
@@ -251,25 +270,27 @@ def _with_classes(encoded: _Encoded, arriving: np.ndarray) -> tuple[_Encoded, np
     if len(classes) > len(known):
         counts = np.zeros(len(classes), dtype=np.intp)
         counts[places[: len(known)]] = encoded.counts
-        column = Column(places[column.array])
-    return _Encoded(classes, counts, column), places[len(known) :]
+        storage = GrowableArray(places[storage.array])
+    return _Encoded(classes, counts, storage), places[len(known) :]
 
 
 def _check_values(y: np.ndarray) -> np.ndarray:
-    _refuse_gaps(y)  # as a number, a missing time is merely a very early one
+    if y.dtype.kind in "mM":
+        _refuse_missing(y)  # as a number, a missing time is merely a very early one
     try:
-        values = y.astype(np.float64)
+        values = y.astype(np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"A regressor needs a number in y for each row ({error}). For labels, use a classifier."
         ) from None
-    _refuse_gaps(values)
-    if abs(values).max() > _LARGEST_TARGET:
+    extremes = np.array([values.min(), values.max()])  # a NaN comes out of both
+    _refuse_missing(extremes)
+    if abs(extremes).max() > _LARGEST_TARGET:
         raise ValueError(f"y has values beyond {_LARGEST_TARGET}, whose sums overflow. Rescale it.")
     return values
 
 
-def _refuse_gaps(y: np.ndarray) -> None:
+def _refuse_missing(y: np.ndarray) -> None:
     if y.dtype.kind in "fmM" and not np.isfinite(y).all():
         raise ValueError("Input y contains NaN or infinity. Drop the rows that have no target.")
 
@@ -279,7 +300,7 @@ def _encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if y.dtype == object:
         return _encode_objects(y)
     classes = np.unique(y)
-    _refuse_gaps(classes)
+    _refuse_missing(classes)
     if classes.dtype.kind == "f" and np.any(classes % 1):
         check_classification_targets(y)  # raises scikit-learn's error for a continuous target
     return classes, classes.searchsorted(y)
