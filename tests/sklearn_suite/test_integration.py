@@ -1,16 +1,19 @@
 """Our estimators in the places where scikit-learn's go."""
 
 import inspect
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import sklearn.neighbors
+from imblearn import under_sampling
 from imblearn.over_sampling import SMOTE
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.cluster import DBSCAN, SpectralClustering
-from sklearn.datasets import make_blobs
+from sklearn.datasets import make_blobs, make_classification
 from sklearn.manifold import TSNE, Isomap
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -141,3 +144,35 @@ def test_smote_takes_our_search():
         return smote.fit_resample(X, y)[0]
 
     assert_array_equal(*from_both(resampled))
+
+
+@pytest.mark.parametrize(
+    ("sampler", "estimator", "k"),
+    [
+        ("CondensedNearestNeighbour", "KNeighborsClassifier", 1),
+        ("OneSidedSelection", "KNeighborsClassifier", 1),
+        ("NeighbourhoodCleaningRule", "NearestNeighbors", 6),
+    ],
+)
+def test_samplers_that_test_for_scikit_learns_classes_take_ours(sampler, estimator, k):
+    rows, labels = make_classification(100, 8, weights=[0.85], random_state=0)
+
+    def resampled(library):
+        model = getattr(under_sampling, sampler)(
+            n_neighbors=getattr(library, estimator)(n_neighbors=k)
+        )
+        model.set_params(**{"random_state": 0} if "random_state" in model.get_params() else {})
+        return model.fit_resample(rows, labels)[0]
+
+    np.testing.assert_array_equal(resampled(vicinal), resampled(sklearn.neighbors))
+
+
+def test_an_estimator_is_an_instance_of_its_namesake_even_if_that_is_imported_later():
+    script = """
+import sys, vicinal
+model = vicinal.KNeighborsClassifier().fit([[0]], [0])
+assert "sklearn.neighbors" not in sys.modules and "sklearn.metrics" not in sys.modules
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+assert isinstance(model, KNeighborsClassifier) and not isinstance(model, NearestNeighbors)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

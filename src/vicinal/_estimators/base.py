@@ -1,8 +1,11 @@
 """The base of every estimator: fitting, the fitted state, and the hooks that mixins fill in."""
 
 import copy
+import sys
 import warnings
+from abc import ABCMeta
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -73,6 +76,17 @@ class NeighborsBase(Stateful, MultiOutputMixin, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in vars(self)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type[Self]:
+        """The estimator's class. Reading it makes `isinstance` accept scikit-learn's namesake.
+
+        imbalanced-learn tests for those classes. Importing them here would slow every script, but
+        whoever tests for one has imported it, and `isinstance` reads this attribute first.
+        """
+        if (theirs := sys.modules.get("sklearn.neighbors")) is not None:
+            _register(type(self), theirs)
+        return type(self)
 
     # Hooks
 
@@ -221,6 +235,14 @@ class FromState:
 
     def __get__(self, model: Any, owner: type | None = None) -> Any:
         return self if model is None else self._read(model, model._fitted())
+
+
+def _register(cls: type, theirs: ModuleType) -> None:
+    """Make `cls` a virtual subclass of each of `theirs` that is named like one of its bases."""
+    for base in cls.__mro__:
+        namesake = vars(theirs).get(base.__name__)
+        if isinstance(namesake, ABCMeta) and base.__module__.partition(".")[0] == "vicinal":
+            namesake.register(base)
 
 
 def fitted_state(model: NeighborsBase) -> FittedState:

@@ -4,14 +4,16 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vicinal._estimators import parameters
 from vicinal._estimators.adjacency import adjacency, check_mode, ragged
 from vicinal._estimators.base import NeighborsBase
+from vicinal._estimators.restrictions import KeyPair, check_max_distance, selector_of
 from vicinal._estimators.updating import UpdateMixin
 from vicinal._estimators.validation import check_k
 from vicinal._neighborhoods import conformal
-from vicinal._search import Index, Nearest, Within, thread_count
+from vicinal._search import Index, Nearest, thread_count
 from vicinal._state import public
 
 
@@ -21,7 +23,15 @@ class KNeighborsMixin(NeighborsBase):
     n_neighbors: Any
 
     def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+        self,
+        X: Any = None,
+        n_neighbors: int | None = None,
+        return_distance: bool = True,
+        *,
+        among: ArrayLike | None = None,
+        same: KeyPair | None = None,
+        different: KeyPair | None = None,
+        max_distance: ArrayLike | None = None,
     ) -> Any:
         """Find each query's nearest training rows, ordered by distance and then by row number.
 
@@ -33,15 +43,34 @@ class KNeighborsMixin(NeighborsBase):
             How many to find, if not the estimator's own number.
         return_distance : bool, default=True
             Whether to return the distances too.
+        among : array-like of bool, of shape (n_samples_fit_,), default=None
+            Only the rows marked True may answer.
+        same, different : (row_keys, query_keys), default=None
+            A key for each training row, and one for each query, of any type. Only the rows with
+            the query's key, or with another key, may answer.
+        max_distance : float or array-like of shape (n_queries,), default=None
+            Only the rows within this distance may answer, the boundary included.
 
         Returns
         -------
         distances : ndarray of shape (n_queries, n_neighbors)
             Only if `return_distance`.
         rows : ndarray of shape (n_queries, n_neighbors)
-            The neighbours' row numbers in the training data.
+            The neighbours' row numbers in the training data. Where too few rows meet all the
+            conditions, the last places hold row -1, at an infinite distance.
+
+        Examples
+        --------
+        >>> from vicinal import NearestNeighbors
+        >>> model = NearestNeighbors(n_neighbors=2).fit([[0], [1], [2], [9]])
+        >>> model.kneighbors([[0]], same=(["a", "b", "a", "b"], ["b"]), max_distance=5)
+        (array([[ 1., inf]]), array([[ 1, -1]]))
         """
-        distances, rows = self._nearest(self._fitted().index, X, n_neighbors)
+        index = self._fitted().index
+        queries, k = self._validate_queries(X, index), self._k(n_neighbors)
+        selector = selector_of(index, queries, among, same, different)
+        limits = check_max_distance(max_distance, queries)
+        distances, rows = index.nearest(queries, k, thread_count(self.n_jobs), selector, limits)
         return (distances, rows) if return_distance else rows
 
     def kneighbors_graph(
@@ -83,6 +112,10 @@ class RadiusNeighborsMixin(NeighborsBase):
         radius: Any = None,
         return_distance: bool = True,
         sort_results: bool = False,
+        *,
+        among: ArrayLike | None = None,
+        same: KeyPair | None = None,
+        different: KeyPair | None = None,
     ) -> Any:
         """Find the training rows within a radius of each query, the boundary included.
 
@@ -96,6 +129,8 @@ class RadiusNeighborsMixin(NeighborsBase):
             Whether to return the distances too.
         sort_results : bool, default=False
             Changes nothing: results are always ordered by distance and then by row number.
+        among, same, different
+            Which rows may answer: see `NearestNeighbors.kneighbors`.
 
         Returns
         -------
@@ -107,7 +142,9 @@ class RadiusNeighborsMixin(NeighborsBase):
         index = self._fitted().index
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
-        found = self._within(index, X, radius)
+        queries = self._validate_queries(X, index)
+        selector = selector_of(index, queries, among, same, different)
+        found = index.within(queries, self._radius(radius), thread_count(self.n_jobs), selector)
         rows = ragged(found.rows, found.offsets)
         return (ragged(found.distances, found.offsets), rows) if return_distance else rows
 
@@ -133,16 +170,14 @@ class RadiusNeighborsMixin(NeighborsBase):
         """
         index = self._fitted().index
         check_mode(mode)
-        return adjacency(self._within(index, X, radius), len(index), mode)
+        queries = self._validate_queries(X, index)
+        found = index.within(queries, self._radius(radius), thread_count(self.n_jobs))
+        return adjacency(found, len(index), mode)
 
     def _radius(self, radius: Any = None) -> Any:
         if radius is None and self.radius is None:
             raise ValueError("radius is None. Give one to the estimator, or to the search.")
         return self.radius if radius is None else radius
-
-    def _within(self, index: Index, X: Any, radius: Any = None) -> Within:
-        queries = self._validate_queries(X, index)
-        return index.within(queries, self._radius(radius), thread_count(self.n_jobs))
 
 
 class UnusualnessMixin(NeighborsBase):
