@@ -82,7 +82,7 @@ class Joiner:
             rows = np.arange(first, min(first + size, len(left)))
             asked = rows[~(points.is_missing[rows] | points.is_unseen[rows])]
             found, n_candidates = self._search(points.take(asked), asked + start, k)
-            unmatched = np.setdiff1d(rows, asked[found.left])
+            unmatched = np.delete(rows, asked[found.left] - first)
             self._count_unmatched(points, unmatched)
             pairs = Matches(
                 np.append(asked[found.left], unmatched),

@@ -12,6 +12,7 @@ import string
 import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import (
+    CountVectorizer,
     TfidfTransformer,
     strip_accents_unicode,
 )
@@ -25,6 +26,7 @@ MAX_TEXT_DISTANCE = np.sqrt(1 - 0.6)
 UNRELATED_DISTANCE = 1 - 1e-9
 """Texts with nothing in common are 1 apart, give or take rounding, and never match."""
 
+_SHORTEST_FULL_WORD = 4  # characters; initials, and words such as "of", count for less
 _PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation, " ") | dict.fromkeys(".'\u2019"))
 _LEGAL_FORMS = (
     "ltd limited",
@@ -59,12 +61,22 @@ class Spelling:
 
 
 def _count_ngrams(texts: list[str]) -> sparse.csr_matrix:
-    """Count only the n-grams: one wrong letter would spoil a whole word."""
-    counts = count_terms(list(map(_simplified, texts or [""])))
-    return sparse.csr_matrix(counts[:, N_TERMS // 2 :], dtype=np.float64)
+    """Count the n-grams so that each word weighs the same, unless it is very short.
+
+    Otherwise one long word in common would make two names alike. The terms for whole words are
+    left out, since one wrong letter spoils them.
+    """
+    splitter = CountVectorizer(analyzer=_words, dtype=np.float64)
+    by_word = splitter.fit_transform([*texts, "a"])[: max(len(texts), 1)]  # never with no word
+    words = splitter.get_feature_names_out().tolist()
+    ngrams = normalize(count_terms(words)[:, N_TERMS // 2 :].astype(np.float64))
+    sizes = np.minimum(1, np.array(list(map(len, words))) / _SHORTEST_FULL_WORD)
+    counts = sparse.csr_matrix(by_word @ (sparse.diags(sizes) @ ngrams))
+    counts.sort_indices()
+    return counts
 
 
-def _simplified(text: str) -> str:
-    """Drop accents and punctuation from text that is already in lower case."""
+def _words(text: str) -> list[str]:
+    """Split text that is already in lower case, dropping accents and punctuation."""
     words = strip_accents_unicode(text[:MAX_CHARACTERS]).translate(_PUNCTUATION).split()
-    return " ".join(_SHORT_FORMS.get(word, word) for word in words) or text[:MAX_CHARACTERS]
+    return [_SHORT_FORMS.get(word, word) for word in words] or [text[:MAX_CHARACTERS]]
