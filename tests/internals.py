@@ -12,6 +12,7 @@ from vicinal._search.engines.numpy_scan import NumpyScan
 from vicinal._search.engines.quantised_scan import QuantisedScan, reduction
 from vicinal._search.engines.quantised_scan import engine as quantised_engine
 from vicinal._search.engines.scipy_tree import ScipyTree
+from vicinal._search.engines.sparse_product import SparseProduct
 from vicinal._search.engines.tree import TreeEngine
 from vicinal._search.engines.tree import engine as tree_engine
 from vicinal._search.engines.tree.bounds import Balls
@@ -120,6 +121,9 @@ def watching():
         spy(quantised_engine, "sweep", lambda finished, *_: {"pause": not finished}),
         spy(BitScan, "search", lambda *_: {"bit scan": True}),
         spy(InvertedIndex, "search", lambda *_: {"inverted index": True}),
+        spy(InvertedIndex, "_scan", lambda _, *given: {"by column": len(given[3].places)}),
+        spy(SparseProduct, "search", lambda *_: {"no compiler": True, "sparse_product": True}),
+        spy(SparseProduct, "_all_distances", lambda _, *given: {"by column": given[-1]}),
         spy(CompiledScan, "search", lambda *_: {"compiled scan": True}),
         spy(NumpyScan, "search", scan),
         spy(ScipyTree, "search", lambda *_: {"no compiler": True, "scipy_tree": True}),

@@ -5,18 +5,21 @@ import tracemalloc
 import numpy as np
 import pytest
 import reference
-from internals import always_compile, watching
+from internals import always_compile, never_compile, watching
 from numpy.testing import assert_array_equal
 from samples import assert_within_equal, index_of
 from scipy import sparse
+from sklearn.preprocessing import normalize
+
+from vicinal._search import Selector
 
 METRICS = ["euclidean", "manhattan", "cosine"]
 
 
-@pytest.fixture(autouse=True)
-def _always_compile():
-    with always_compile():
-        yield
+@pytest.fixture(autouse=True, params=["inverted index", "sparse_product"])
+def engine(request):
+    with always_compile() if request.param == "inverted index" else never_compile():
+        yield request.param
 
 
 def documents(kind, n_rows, seed):
@@ -38,7 +41,7 @@ def documents(kind, n_rows, seed):
 
 @pytest.mark.parametrize("kind", ["counts", "signed", "cancelling", "offset", "float32"])
 @pytest.mark.parametrize("metric", METRICS)
-def test_sparse_search_is_the_dense_full_scan(metric, kind):
+def test_sparse_search_is_the_dense_full_scan(metric, kind, engine):
     for n_rows in (1, 31, 33, 700):
         rows, queries = documents(kind, n_rows, 0), documents(kind, 40, 1)
         index = index_of(rows, metric)
@@ -47,10 +50,41 @@ def test_sparse_search_is_the_dense_full_scan(metric, kind):
             expected = reference.nearest_in(table, k)
             with watching() as seen:
                 assert_array_equal(index.nearest(queries, k, 2), expected)
-            assert seen == {"inverted index"}
+            assert seen - {"by column", "no compiler"} == {engine}
             radii = expected[0][:, -1]
             assert_within_equal(index.within(queries, radii, 2), reference.within_in(table, radii))
         assert_array_equal(index.count(queries, np.inf, 1), n_rows)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_rows_that_only_rounding_tells_apart_are_summed_by_column(metric):
+    rows = sparse.random(1400, 900, 0.006, "csr", random_state=0)
+    if metric == "cosine":
+        rows = sparse.hstack([rows[:, :9], np.full((1400, 1), 1e7), rows[:, 9:]], "csr")
+    else:
+        rows = normalize(rows, "l2" if metric == "euclidean" else "l1")
+    rows, queries = rows[:1380], sparse.vstack([rows[1365:], rows[:1] * 0], "csr")
+    index, table = index_of(rows, metric), reference.distances(rows, queries, metric)
+    among = np.arange(1380) % 5 > 0
+    with watching() as seen:
+        for k in (3, 100):
+            expected = reference.nearest_in(table, k)
+            assert_array_equal(index.nearest(queries, k, 2), expected)
+            found = index.nearest(queries, k, 1, Selector.of(among=among))
+            assert_array_equal(found, reference.nearest_in(np.where(among, table, np.nan), k))
+        radii = expected[0][:, -1]
+        assert_within_equal(index.within(queries, radii, 2), reference.within_in(table, radii))
+    assert "by column" in seen
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_a_timestamp_does_not_blunt_the_bound(metric):
+    times = 1.7e9 + np.random.default_rng(0).random((900, 1))
+    rows = sparse.hstack([sparse.random(900, 50, 0.1, random_state=0), times], "csr")
+    with watching() as seen:
+        found = index_of(rows, metric).nearest(rows[:20], 3, 1)
+    assert_array_equal(found, reference.nearest(rows, rows[:20], 3, metric))
+    assert "by column" not in seen
 
 
 @pytest.mark.parametrize("metric", METRICS)

@@ -5,6 +5,7 @@ Without the compiler:
 - `numpy_scan`: every pair, in NumPy.
 - `scipy_tree`: SciPy's kd-tree proposes rows, for few columns.
 - `bounded_scan`: a matrix product or another quick bound proposes them, for many.
+- `sparse_product`: sparse rows, bounded by a sparse matrix product.
 - `precomputed`: distances that the caller has worked out.
 
 Compiled:

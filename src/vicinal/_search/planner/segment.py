@@ -63,10 +63,9 @@ class Planner(Engine):
             return self._scan.search(query)
         kind = _type_names(self.metric.formula), self.rows.dtype.str, self._algorithm, *form
         kind += (self.rows.shape[1].bit_length(),)
-        if not is_dense:
-            return self._compiled(query, kind, form, float("inf")).search(query)
-
         scan = uncompiled.full_scan(self.rows, self.metric)
+        if not is_dense:  # which NumPy cannot scan
+            return self._in_slices(query, kind, form, scan._replace(call=np.inf))
         scanning = scan.seconds(query, is_built=True)
         if self._scanned + scanning > min(_SMALLEST_BUILD, compiling.LOAD_SECONDS):
             return self._in_slices(query, kind, form, scan)
@@ -135,7 +134,7 @@ class Planner(Engine):
 
     def _compiled(self, query: Query, kind: tuple, form: Hashable, ahead: float) -> Any:
         """The compiled engine, or None if its kernels are not worth the wait or cannot be had."""
-        if ahead < np.inf and not compiling.may_pay(kind, ahead):
+        if not compiling.may_pay(kind, ahead):
             return None
         plan = Plan("inverted_index")
         if isinstance(query.rows, np.ndarray):

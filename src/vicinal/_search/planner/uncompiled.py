@@ -6,10 +6,13 @@ because the planner times the first queries of a long search.
 
 from typing import Any, NamedTuple
 
+from scipy import sparse
+
 from vicinal._metrics import Metric
 from vicinal._search.engines import Engine
 from vicinal._search.engines.bounded_scan import BoundedScan, pair_seconds
 from vicinal._search.engines.numpy_scan import NumpyScan
+from vicinal._search.engines.sparse_product import SparseProduct
 from vicinal._search.planner.compiled import PROFILE_FROM
 from vicinal._search.query import Query
 
@@ -37,6 +40,8 @@ def full_scan(rows: Any, metric: Metric) -> Estimate:
 def choices(rows: Any, metric: Metric, query: Query, profile: Any) -> list[Estimate]:
     """The engines that could answer many such queries. Calling `profile` gives a `DataProfile`."""
     (n, d), k = rows.shape, query.k or 16
+    if sparse.issparse(query.rows):
+        return [_sparse_product(rows, query)]
     measuring = (k + 2) * (3e-9 * d * metric.column_cost + 5e-8)
     per_pair = pair_seconds(metric, d)
     batch = int(min(256, 1 + _BATCH_SECONDS / (n * per_pair)))
@@ -53,9 +58,19 @@ def choices(rows: Any, metric: Metric, query: Query, profile: Any) -> list[Estim
     return [tree, scan]
 
 
+def _sparse_product(rows: Any, query: Query) -> Estimate:
+    stored = rows.nnz if sparse.issparse(rows) else rows.size
+    measuring = ((query.k or 16) + 2) * (2e-7 + 3e-8 * stored / rows.shape[0])
+    return Estimate(
+        "sparse_product", 3e-4 + 2e-8 * stored, 6e-4, 3e-9 * rows.shape[0] + measuring, 32
+    )
+
+
 def build(engine: str, rows: Any, metric: Metric, query: Query) -> Engine:
     if engine == "numpy_scan":
         return NumpyScan(rows, metric)
+    if engine == "sparse_product":
+        return SparseProduct(sparse.csr_matrix(rows), metric)
     scan = BoundedScan(rows, metric, query.threads)
     if engine == "bounded_scan":
         return scan.prepared()
