@@ -52,6 +52,11 @@ def test_names_that_resemble_data_are_still_names(read, content):
     assert read(content).columns.tolist() == content.partition("\n")[0].split(",")
 
 
+def test_numbers_between_spaces_beside_an_unquoted_name_are_not_a_header(read):
+    with pytest.raises(ValueError, match="looks like data"):
+        read("18.0   8\tford torino\n9.0    8\thi\n25.0  14\tamc rebel sst\n")
+
+
 def test_a_repeated_header_is_named_as_a_stray_row(read):
     with pytest.raises(ValueError, match=r"line 4\): 'n' is not a plain"):
         read("kind,n\na,1\nb,2\nkind,n\nc,3\n")

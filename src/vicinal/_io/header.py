@@ -132,7 +132,7 @@ def _looks_like_data(first: list[str], body: list[list[str]]) -> bool:
 
 def _pattern(cell: str) -> str:
     """Reduce the digits to one, so that dates or codes of one kind come out alike."""
-    return re.sub(r"\d+", "0", cell)
+    return re.sub(r"\d+", "0", " ".join(cell.split()))
 
 
 def _is_one_of(cell: str, below: list[str]) -> bool:
