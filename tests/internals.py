@@ -103,6 +103,10 @@ def watching():
             "pause": result == tree_engine.PAUSED,
         }
 
+    def ranges(done, *arguments):
+        inner = arguments[5]
+        return {"inner limit": inner.max() > 0, "pause in a radius": done < len(inner)}
+
     def quantised(_, engine, context, query, output, places, part):
         return {
             "quantised scan": True,
@@ -117,6 +121,7 @@ def watching():
     spies = [
         spy(TreeEngine, "search", tree),
         spy(TreeEngine, "_search_precisely", lambda *_: {"precise search": True}),
+        spy(tree_engine, "search_ranges", ranges),
         spy(QuantisedScan, "_sweep", quantised),
         spy(quantised_engine, "sweep", lambda finished, *_: {"pause": not finished}),
         spy(BitScan, "search", lambda *_: {"bit scan": True}),
@@ -148,6 +153,11 @@ def watching():
 def pausing_often():
     """A context in which new engines take each true distance to be slow, and so pause after few."""
     return mock.patch("vicinal._search.kernels.context.row_seconds", lambda *_: 2e-3)
+
+
+def no_job_is_small():
+    """A context in which `vicinal.spatial` gives no job to SciPy's tree."""
+    return mock.patch("vicinal.spatial._points.agrees", lambda *_: False)
 
 
 def dimension_reduction(rows, p):

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 import reference
+import samples
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from internals import always_compile, pausing_often, watching
 from numpy.testing import assert_array_equal
-from samples import assert_within_equal, index_of
+from samples import assert_within_equal, awkward, index_of, on_the_globe
 
 TREES = ["kd_tree", "ball_tree"]
 NORMS = {
@@ -59,7 +60,7 @@ def uneven_density(rng):
 
 def fill_values(rng):
     rows, queries = rng.random((3000, 3)), rng.random((30, 3))
-    queries[:10], queries[10:20, 1] = 999_999, rng.choice([-9999, 1e9, 1e20, 1e40], 10)
+    queries[:10], queries[10:20, 1] = 999_999, rng.choice([-9999, 1e9, 1e13, 1e16, 1e40], 10)
     return rows, queries
 
 
@@ -104,7 +105,8 @@ def assert_every_search_matches(index, queries, table):
         expected = reference.nearest_in(table, k)
         assert_array_equal(index.nearest(queries, k, 2), expected)
         assert_array_equal(index.nearest(queries[:1], k, 1).rows, expected[1][:1])
-    for radii in (np.zeros(len(queries)), *expected[0][:, [0, 1, -1]].T):
+    large = np.sort(table)[:, table.shape[1] * 2 // 3]
+    for radii in (np.zeros(len(queries)), *expected[0][:, [0, 1, -1]].T, large, large + np.inf):
         within = reference.within_in(table, radii)
         assert_within_equal(index.within(queries, radii, 2), within)
         assert_array_equal(index.count(queries, radii, 1), [len(line) for line in within[1]])
@@ -132,7 +134,7 @@ def test_a_search_goes_on_from_where_it_paused(algorithm, metric):
     index = index_of(rows, metric, algorithm, **NORMS[metric])
     with pausing_often(), watching() as seen:
         assert_every_search_matches(index, queries, table)
-    assert seen >= {algorithm, "pause", "precise search"}
+    assert seen >= {algorithm, "pause", "pause in a radius", "precise search"}
 
 
 @pytest.mark.parametrize("algorithm", TREES)
@@ -142,6 +144,24 @@ def test_a_norm_that_only_bounds_the_metric_may_take_three_tries(algorithm):
     with watching() as seen:
         assert_every_search_matches(index, queries, full_scan(rows, queries, "minkowski", p=1.5))
     assert seen >= {algorithm, "third try"}
+
+
+@pytest.mark.parametrize("label", ["euclidean", "haversine", "seuclidean"])
+@pytest.mark.parametrize("shape", ["normal", "ties", "offset"])
+@pytest.mark.parametrize("algorithm", TREES)
+def test_a_count_takes_whole_nodes_and_keeps_its_boundary(algorithm, shape, label):
+    rows = awkward(shape, 5000, 2, seed=0) + awkward("ties", 5000, 2, seed=1) / 8
+    rows = on_the_globe(rows) if label == "haversine" else rows
+    name, params = samples.settings(label, 2)
+    index = index_of(rows, name, algorithm, **params)
+    table, own = index.metric.pairwise(rows, rows[:40]), np.arange(40)
+    with watching() as seen:
+        for radii in np.sort(table)[:, [100, 2500, -1]].T:
+            for reach in (radii, np.nextafter(radii, 0)):
+                counts = (table <= reach[:, None]).sum(axis=1)
+                assert_array_equal(index.count(rows[:40], reach, 1), counts)
+                assert_array_equal(index.count(own, reach, 1), counts - 1)
+    assert "inner limit" in seen
 
 
 @pytest.mark.parametrize(

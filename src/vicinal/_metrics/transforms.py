@@ -43,6 +43,8 @@ class Transform(NamedTuple):
     stretch: float
     power: float
     relative: bool = False
+    # If known, the converse of `reach`: a norm up to which rows are surely within the distances.
+    surely_within: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     @np.errstate(all="ignore")
     def reach(self, distances: Any, slack: Any) -> Any:

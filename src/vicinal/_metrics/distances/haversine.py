@@ -69,7 +69,10 @@ class HaversineMetric(Metric):
             axes = parallel * np.cos(longitude), parallel * np.sin(longitude), np.sin(latitude)
             return np.stack(axes, axis=1), np.full(len(rows), 256 * EPSILON)
 
-        return Transform(apply, 1 + rounding(3), 1.0)
+        def chords(angles: np.ndarray, slack: np.ndarray) -> np.ndarray:
+            return 2 * np.sin(np.minimum(angles, np.pi) / 2) * (1 - 64 * rounding(3)) - 2 * slack
+
+        return Transform(apply, 1 + rounding(3), 1.0, surely_within=chords)
 
     def _measure(self, pairs: Pairs) -> np.ndarray:
         halves = _ARC.half_chord(tuple(pairs.values), tuple(pairs.targets))

@@ -141,7 +141,11 @@ class WeightedMinkowskiMetric(Metric):
         return super().to_state() | {"coefficients": self._scales}
 
     def transform(self, rows: np.ndarray) -> Transform:
-        return transforms.scaled(rows, self._scales)
+        transform = transforms.scaled(rows, self._scales)
+        if self._p != self.norm.p:
+            return transform
+        shrink = 1 - 4 * transforms.rounding(len(self._scales))
+        return transform._replace(surely_within=lambda radii, slack: radii * shrink - 2 * slack)
 
     def bounds(self, rows: np.ndarray) -> Bounds:
         if self._p not in _SCIPY_NAMES:

@@ -68,7 +68,7 @@ class PartitionedEngine(Engine):
     def _search_batch(self, query: Query, batch: slice, output: Output) -> None:
         queries, threads = frozen(query.rows[batch]), query.threads
         points, slack = transformed(self.transform, queries, threads)
-        slack = _held_once(slack)
+        slack = _held_once(slack) if self.transform else np.broadcast_to(0.0, len(points))
         # In this order, each query finds its part of the index still in the cache.
         order = self._regions.sort(points, threads)[0]
 

@@ -25,6 +25,10 @@ class CountResultSet(ResultSet):
         self.state[slot] += keep_within(distances, rows, 0, size, self.limits[slot])
         self.sizes[slot] = 0
 
+    def add_to_count(self, slot: int, count: int) -> None:
+        """Note members that are known to be within the limit."""
+        self.state[slot] += count
+
     def count_unlisted(self, slot: int, query: int, rows: np.ndarray) -> None:
         self.state[slot] += self.count_members(query, rows)
 

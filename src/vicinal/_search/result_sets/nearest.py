@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal._jit import uint64
+from vicinal._jit import int64, uint64
 from vicinal._jit.simd import (
     greater,
     largest_with,
@@ -79,6 +79,31 @@ class NearestResultSet(ResultSet):
             self.limits[slot] = lesser(self.limits[slot], extent(distances, size)[1])
             self.state.due[slot] = size + k // _REGROWTH
         self.sizes[slot] = size
+
+    def keep_before(self, slot: int, size: int, kth: float, kth_row: int) -> tuple[float, int]:
+        """Like `tighten`, where very many rows may tie, and only those before a known one matter.
+
+        Returns a distance and a row that the k-th does not come after, for the next call.
+        """
+        k, distances, rows, kept = (
+            self.state.k,
+            self.distances[slot],
+            self.rows[slot],
+            self.sizes[slot],
+        )
+        for i in range(uint64(kept), uint64(size)):
+            distance, row = distances[i], rows[i]
+            self.offer(slot, kept, distance, row)
+            kept += (distance < kth) | ((distance == kth) & (row < kth_row))
+        if kept > self.sizes[slot]:
+            self.tighten(slot, kept, True)
+            if self.sizes[slot] >= k + (k // _LEAST_REGROWTH if kth < np.inf else 0):
+                self.sizes[slot] = select(
+                    distances, rows, self.sizes[slot], k, int64(0), self.scratch
+                )
+                kth, kth_row = distances[k - 1], rows[k - 1]
+                self.limits[slot] = lesser(self.limits[slot], kth)
+        return kth, kth_row
 
     def count_unlisted(self, slot: int, query: int, rows: np.ndarray) -> None:
         pass

@@ -4,9 +4,11 @@
 - `frame`: the precision that points are held in.
 - `bounds`: the boxes and the balls.
 - `candidates`: the rows that leaves let through, on their way to the result set.
-- `traversal`: the search.
+- `traversal`: the search for the k nearest.
 - `precise`: the search in float64, for the queries that float32 cannot serve.
-- `engine`: building a tree, and running searches on it.
+- `ranges`: the search within a radius.
+- `building`: from rows to a tree.
+- `engine`: running searches on it.
 """
 
 from vicinal._search.engines.tree.engine import TreeEngine

@@ -1,7 +1,8 @@
 """Boxes and balls: for a node's children, totals that no point inside them can undercut.
 
 Each kind works in a precision of its own. `key` gives a limit's leading bits in that precision.
-`precise_totals` works in float64, from a query that is not rounded.
+`precise_totals` works in float64, from a query that is not rounded. `farthest` gives totals
+that no point inside can exceed.
 """
 
 from typing import NamedTuple
@@ -10,14 +11,17 @@ import numpy as np
 
 from vicinal._jit import uint64
 from vicinal._jit.compiler import kernel
-from vicinal._jit.simd import convert, leading_bits, like, load, splat
+from vicinal._jit.simd import leading_bits, like, load, splat
 from vicinal._metrics.norms import HUGE, TINY, Lanes, Norm
 from vicinal._search.engines.tree.frame import Frame
 from vicinal._search.engines.tree.layout import WIDE
 from vicinal._search.kernels.context import QueryContext
+from vicinal._search.kernels.partition.building import gather
 from vicinal._search.kernels.partition.nodes import FLAT, Partition
 from vicinal._search.points import rounding
 from vicinal._search.threads import pieces, run
+
+_LAID_VALUES = 1 << 13  # the fewest that are worth a task
 
 
 class Boxes(NamedTuple):
@@ -29,9 +33,10 @@ class Boxes(NamedTuple):
     edges: np.ndarray  # (nodes, axes, 2, WIDE), in the tree's frame
 
     @classmethod
-    def around(cls, boxes: np.ndarray, members: np.ndarray, frame: Frame) -> "Boxes":
+    def around(cls, boxes: np.ndarray, members: np.ndarray, frame: Frame, threads: int) -> "Boxes":
         edges: np.ndarray = np.empty((len(members), boxes.shape[2], 2, WIDE), frame.dtype)
-        _lay_boxes(boxes, members, frame, edges)
+        blocks = pieces(len(edges), len(edges), threads, _LAID_VALUES // edges[0].size)
+        run(lambda some: _lay_boxes(boxes, members[some], frame, edges[some]), blocks, threads)
         return cls(edges)
 
     def totals(self, context: QueryContext, node: int, query: int, point: np.ndarray) -> Lanes:
@@ -46,10 +51,17 @@ class Boxes(NamedTuple):
         self, context: QueryContext, frame: Frame, node: int, query: int, point: np.ndarray
     ) -> Lanes:
         total, at = splat(0.0, WIDE), node * len(point) * 2 * WIDE
+        for axis in range(len(point)):
+            low, high = load(self.edges, at, WIDE), load(self.edges, at + WIDE, WIDE)
+            total = context.norm.fold(total, frame.least_difference(low, high, point[axis], axis))
+            at += 2 * WIDE
+        return total
+
+    def farthest(self, context: QueryContext, node: int, query: int, point: np.ndarray) -> Lanes:
+        total, at = splat(like(point, 0), WIDE), node * len(point) * 2 * WIDE
         for value in point:
-            low = convert(load(self.edges, at, WIDE), np.float64)
-            nearest = np.minimum(np.maximum(low, value), load(self.edges, at + WIDE, WIDE))
-            total = context.norm.fold(total, frame.least_difference(nearest, value))
+            low, high = load(self.edges, at, WIDE), load(self.edges, at + WIDE, WIDE)
+            total = context.norm.fold(total, np.maximum(value - low, high - value))
             at += 2 * WIDE
         return total
 
@@ -77,24 +89,35 @@ class Balls(NamedTuple):
     def around(
         cls, points: np.ndarray, part: Partition, members: np.ndarray, norm: Norm, threads: int
     ) -> "Balls":
-        flat = members.ravel()
+        # Each level reads every point, so they are first put in order.
+        flat, ordered = members.ravel(), np.empty_like(points)
+        blocks = pieces(len(points), 1 + (1 << 18) // points.shape[1])
+        run(lambda some: gather(points, part.order[some], ordered[some]), blocks, threads)
         centres, radii = np.zeros((len(flat), points.shape[1])), np.zeros(len(flat))
         # The first nodes are the largest by far, so each task takes members from all levels.
         tasks = len(pieces(points.size, 1 << 20))
         run(
-            lambda first: _fit_balls(points, part, flat, first, tasks, norm, centres, radii),
+            lambda first: _fit_balls(ordered, part.nodes, flat, first, tasks, norm, centres, radii),
             range(tasks),
             threads,
         )
         centres = centres.reshape(*members.shape, -1).transpose(0, 2, 1).copy()
         return cls(centres, radii.reshape(members.shape) * (1 + rounding(points.shape[1])))
 
-    def totals(self, context: QueryContext, node: int, query: int, point: np.ndarray) -> Lanes:
-        total, at = splat(0.0, WIDE), node * len(point) * WIDE
+    def to_centres(self, context: QueryContext, node: int, query: int) -> Lanes:
+        total, at = splat(0.0, WIDE), node * self.centres.shape[1] * WIDE
         for value in context.points[query]:
             total = context.norm.fold(total, load(self.centres, at, WIDE) - value)
             at += WIDE
-        total = np.minimum(total, HUGE)
+        return total
+
+    def farthest(self, context: QueryContext, node: int, query: int, point: np.ndarray) -> Lanes:
+        length = context.norm.finish(self.to_centres(context, node, query) + TINY)
+        radii = load(self.radii, node * WIDE, WIDE)
+        return context.norm.span(length * (1 + context.rounding) + radii)
+
+    def totals(self, context: QueryContext, node: int, query: int, point: np.ndarray) -> Lanes:
+        total = np.minimum(self.to_centres(context, node, query), HUGE)
         difference = context.norm.finish(total) * (1 - context.rounding) - load(
             self.radii, node * WIDE, WIDE
         )
@@ -114,7 +137,7 @@ class Balls(NamedTuple):
 @kernel
 def _fit_balls(
     points: np.ndarray,
-    part: Partition,
+    nodes: np.ndarray,
     members: np.ndarray,
     first: int,
     step: int,
@@ -125,17 +148,17 @@ def _fit_balls(
     for ball in range(first, len(members), step):
         if members[ball] < 0:
             continue
-        start, stop, kind, _ = part.nodes[members[ball]]
+        start, stop, kind, _ = nodes[members[ball]]
         stop, centre = start + 1 if kind == FLAT else stop, centres[ball]
         sample = range(start, stop, 1 + (stop - start) // 256)
         for i in sample:
             for axis in range(len(centre)):
-                centre[axis] += points[part.order[uint64(i)], axis]
+                centre[axis] += points[uint64(i), axis]
         for axis in range(len(centre)):
             centre[axis] /= len(sample)
         largest = 0.0
         for i in range(uint64(start), uint64(stop)):
-            total, row = 0.0, points[part.order[i]]
+            total, row = 0.0, points[i]
             for axis in range(len(centre)):
                 total = norm.fold(total, row[axis] - centre[axis])
             largest = total if total > largest else largest

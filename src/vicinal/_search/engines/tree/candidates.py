@@ -9,21 +9,26 @@ import numpy as np
 
 from vicinal._jit import uint64
 from vicinal._jit.arranging import sort_lanes, store_chosen
+from vicinal._jit.compiler import subroutine
 from vicinal._jit.simd import (
     bits,
     count_bits,
     lane_numbers,
     leading_bits,
     load,
+    splat,
     store,
     where,
 )
 from vicinal._metrics.norms import Lanes
 from vicinal._search.engines.tree.layout import LEAF_ROWS
-from vicinal._search.result_sets.base import ALL_ROWS
+from vicinal._search.kernels.context import QueryContext
+from vicinal._search.kernels.measuring import measure, take_in
+from vicinal._search.result_sets.base import ALL_ROWS, ResultSet
 from vicinal._search.result_sets.ordering import RUN, about_kth, keep_within
 
 LAST = ALL_ROWS  # a key that follows all others, and a count that is never reached
+TOGETHER = 4  # rows measured side by side; narrow rows leave few candidates
 
 
 class Candidates(NamedTuple):
@@ -65,3 +70,12 @@ class Candidates(NamedTuple):
         for i in range(uint64(count)):
             rows[i] = keys[uint64(RUN + (keys[i] & (RUN - 1)))]
         return count
+
+
+@subroutine
+def hand_over(
+    rows: np.ndarray, context: QueryContext, results: ResultSet, slot: int, query: int
+) -> None:
+    """Measure rows, and have the result set take them in."""
+    size = measure(rows, splat(0.0, TOGETHER), context, results, slot, query)
+    take_in(results, slot, size, True)

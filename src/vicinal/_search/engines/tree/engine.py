@@ -1,4 +1,4 @@
-"""Building a tree, and running searches on it."""
+"""Running searches on a tree."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,19 +6,14 @@ from typing import Any
 import numpy as np
 
 from vicinal._jit.compiler import bound
-from vicinal._metrics.norms import Norm
-from vicinal._search.engines.tree.bounds import Balls, Boxes
+from vicinal._metrics.norms import Minkowski, Norm
+from vicinal._search.engines.tree.building import build
 from vicinal._search.engines.tree.candidates import Candidates
-from vicinal._search.engines.tree.frame import Frame
-from vicinal._search.engines.tree.layout import LEAF_ROWS, lay_out
 from vicinal._search.engines.tree.precise import Stack, search_precisely
+from vicinal._search.engines.tree.ranges import Pending, search_ranges
 from vicinal._search.engines.tree.traversal import PAUSED, Paths, search
 from vicinal._search.kernels.context import QueryContext
-from vicinal._search.kernels.partition.boxes import fit_boxes
-from vicinal._search.kernels.partition.building import partition
-from vicinal._search.kernels.partition.nodes import AXIS
 from vicinal._search.kernels.partitioned import PartitionedEngine
-from vicinal._search.points import frozen
 from vicinal._search.query import EVERY_ROW, Query
 from vicinal._search.result_sets import ResultSet, result_set
 from vicinal._search.results import Output
@@ -43,19 +38,10 @@ class TreeEngine(PartitionedEngine):
         threads: int,
     ) -> None:
         super().__init__(rows, formula, norm, transform)
-        arranged = np.empty_like(points)
-        # As in scikit-learn, a leaf may hold twice `leaf_size`. It must also fit in one vector.
-        part = partition(points, self.rows, min(2 * leaf_size + 2, LEAF_ROWS), threads, arranged)
-        self.note_regions(part)
-        arranged, in_place = frozen(arranged), part._replace(order=np.arange(len(rows), dtype="u4"))
-        boxes = fit_boxes(arranged, in_place, threads)
-        frame = Frame.of(boxes[part.nodes[:, AXIS] < 0], norm)
-        self._layout, members, self._depth = lay_out(arranged, part, frame, threads)
-        self._bounds = (
-            Balls.around(arranged, in_place, members, norm, threads)
-            if balls
-            else Boxes.around(boxes, members, frame)
-        )
+        tree = build(points, self.rows, norm, balls, leaf_size, threads)
+        self._layout, self._bounds, self._depth = tree.layout, tree.bounds, tree.depth
+        self.note_regions(tree.partition)
+        self._is_norm = isinstance(formula, Minkowski) and transform is None
         self._idle: list[tuple[np.ndarray, ResultSet, Callable]] = []
 
     def search(self, query: Query) -> Output:
@@ -89,6 +75,9 @@ class TreeEngine(PartitionedEngine):
     def search_block(
         self, context: QueryContext, query: Query, output: Output, places: np.ndarray
     ) -> None:
+        if not query.k:
+            self._search_ranges(context, result_set(query, output, places, 1))
+            return
         arguments = self._arguments(context, query, output, places)
         while (set_aside := search(*arguments)) == PAUSED:
             if stopping():
@@ -97,10 +86,23 @@ class TreeEngine(PartitionedEngine):
             results = result_set(query, output, places, 1)._replace(radii=arguments[3].radii)
             self._search_precisely(context, results, arguments[4].set_aside[:set_aside])
 
+    def _search_ranges(self, context: QueryContext, results: ResultSet) -> None:
+        pending = Pending.of(self._depth, context.points.shape[1], self._layout.frame.dtype)
+        inner, done = np.zeros(len(results.radii)), 0
+        if not results.output.rows.shape[1]:
+            if self._is_norm:
+                inner = results.radii * (1 - context.rounding)
+            elif self.transform and self.transform.surely_within:
+                inner = self.transform.surely_within(results.radii, context.slack)
+        while done < len(inner) and not stopping():
+            done = search_ranges(self._layout, self._bounds, context, results, pending, inner, done)
+
     def _search_precisely(
         self, context: QueryContext, results: ResultSet, queries: np.ndarray
     ) -> None:
-        stack = Stack.of(self._depth, context.points.shape[1])
+        # A root other than the square root might not keep the order of two totals.
+        rounds_alike = self._is_norm and self.norm.p in (1, 2, np.inf)
+        stack = Stack.of(self._depth, context.points.shape[1], rounds_alike)
         while len(queries) and not stopping():
             done = search_precisely(self._layout, self._bounds, context, results, stack, queries)
             queries = queries[done:]

@@ -16,49 +16,48 @@ import numpy as np
 
 from vicinal._jit import int64, uint64
 from vicinal._jit.compiler import kernel
+from vicinal._jit.simd import like, load, splat
+from vicinal._metrics.norms import Lanes, Norm
 from vicinal._search.engines.tree.frame import Frame
-from vicinal._search.kernels.partition.nodes import LEAF, LEFT, Partition
-from vicinal._search.threads import pieces, run
+from vicinal._search.kernels.partition.nodes import AXIS, LEAF, LEFT, Partition
 
 WIDE = 8
 LEAF_ROWS = 64
+LEAF_SECONDS = 1e-8  # for each axis, if the leaf has to come from memory
 
-_FRINGE = 12
+# What a node holds of each child. FIRST and SIZE are a leaf's start and size, with a negative size
+# where it is flat; another node's number and 0; or -1 and 0 in an unused lane. START and STOP are
+# the places in `order` of all the rows below the child.
+FIRST, SIZE, START, STOP = range(FIELDS := 4)
+
+_FRINGE = 12  # about how many rows wide the band is from which queries reach into a node
 
 
 class Layout(NamedTuple):
-    # (nodes, 2, WIDE). A leaf is (start, size), with a negative size where it is flat; another
-    # node is (number, 0); and an unused lane is (-1, 0).
-    children: np.ndarray
+    children: np.ndarray  # (nodes, FIELDS, WIDE)
     values: np.ndarray
     order: np.ndarray
     frame: Frame
 
+    def leaf_totals(self, norm: Norm, point: np.ndarray, start: int, size: int) -> Lanes:
+        """The total from a point to each of a leaf's, and rubbish in the lanes past its size."""
+        totals, at = splat(like(point, 0), LEAF_ROWS), start * len(point)
+        for value in point:
+            totals, at = norm.fold(totals, load(self.values, at, LEAF_ROWS) - value), at + size
+        return totals
 
-def lay_out(
-    points: np.ndarray, part: Partition, frame: Frame, threads: int
-) -> tuple[Layout, np.ndarray, int]:
-    """Lay out points that are in the partition's order.
 
-    Also returns each child's node in the partition, or -1; and the depth.
-    """
-    n_nodes = len(part.nodes)
-    shares = np.empty((n_nodes, WIDE + 1), np.int8)
-    _plan(part.nodes, np.empty(shares.shape, np.float32), shares)
-    members = np.empty((n_nodes // 2 + 1, WIDE), np.int32)
-    children = np.empty((len(members), 2, WIDE), np.int32)
-    size, depth = _collapse(part.nodes, shares, members, children)
-
-    values: np.ndarray = np.empty(points.size + LEAF_ROWS, frame.dtype)
-    values[points.size :] = 0
-    blocks = pieces(n_nodes, 1 + n_nodes * (1 << 19) // points.size)
-    run(lambda block: _pack(points, part.nodes[block], frame, values), blocks, threads)
-    order = np.pad(part.order, (0, LEAF_ROWS)).view(np.int32)
-    return Layout(children[:size].copy(), values, order, frame), members[:size], depth
+def collapse(nodes: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """The wide nodes' children; each child's node in the partition, or -1; and the depth."""
+    members = np.empty((len(nodes) // 2 + 1, WIDE), np.int32)
+    size, depth = _choose_members(nodes, shares, members)
+    children = np.empty((size, FIELDS, WIDE), np.int32)
+    _describe_children(nodes, members, children)
+    return children, members[:size], depth
 
 
 @kernel
-def _plan(nodes: np.ndarray, costs: np.ndarray, shares: np.ndarray) -> None:
+def plan(nodes: np.ndarray, costs: np.ndarray, shares: np.ndarray) -> None:
     """Choose which binary nodes become wide ones, so that searches enter the fewest.
 
     `costs[node, n]` is the least cost of a subtree that may take n lanes of a wide node. Its left
@@ -80,9 +79,7 @@ def _plan(nodes: np.ndarray, costs: np.ndarray, shares: np.ndarray) -> None:
 
 
 @kernel
-def _collapse(
-    nodes: np.ndarray, shares: np.ndarray, members: np.ndarray, children: np.ndarray
-) -> tuple[int, int]:
+def _choose_members(nodes: np.ndarray, shares: np.ndarray, members: np.ndarray) -> tuple[int, int]:
     """Number the wide nodes breadth first, and return how many there are and the depth."""
     # Until its turn comes, a node's first lane holds its binary node.
     members[0, 0], wide, size, depth, level_end = 0, 0, 1, 0, 0
@@ -97,29 +94,38 @@ def _collapse(
                 right = place >= share
                 member = nodes[member, LEFT] + right
                 lanes, place = (lanes - share, place - share) if right else (share, place)
-            start, stop, kind, _ = nodes[member]
-            if place:
-                member, first, second = -1, -1, 0
-            elif kind < 0:
-                first, second = start, (stop - start if kind == LEAF else start - stop)
-            else:
-                first, second, members[size, 0] = size, 0, member
-                size += 1
-            members[wide, lane] = member
-            children[wide, 0, lane], children[wide, 1, lane] = first, second
+            if not place and nodes[member, AXIS] >= 0:
+                members[size, 0], size = member, size + 1
+            members[wide, lane] = -1 if place else member
         wide += 1
     return size, depth
 
 
 @kernel
-def _pack(points: np.ndarray, nodes: np.ndarray, frame: Frame, values: np.ndarray) -> None:
+def _describe_children(nodes: np.ndarray, members: np.ndarray, children: np.ndarray) -> None:
+    number = 0
+    for wide in range(len(children)):
+        for lane in range(WIDE):
+            start, stop, kind, _ = nodes[members[wide, lane]]
+            first, size = start, (stop - start if kind == LEAF else start - stop)
+            if members[wide, lane] < 0:
+                first, size = -1, 0
+            elif kind >= 0:
+                number += 1
+                first, size = number, 0
+            children[wide, FIRST, lane], children[wide, SIZE, lane] = first, size
+            children[wide, START, lane], children[wide, STOP, lane] = start, stop
+
+
+@kernel
+def pack(points: np.ndarray, part: Partition, frame: Frame, values: np.ndarray) -> None:
+    """Store the points of the partition's leaves."""
     axes = uint64(points.shape[1])
-    for node in range(len(nodes)):
-        start, stop, kind, _ = nodes[node]
+    for node in range(len(part.nodes)):
+        start, stop, kind, _ = part.nodes[node]
         if kind < 0:
             first, size = uint64(start), uint64(stop - start)
             for axis in range(axes):
                 for i in range(size):
-                    values[first * axes + axis * size + i] = frame.hold(
-                        points[first + i, axis], axis
-                    )
+                    value = points[part.order[first + i], axis]
+                    values[first * axes + axis * size + i] = frame.hold(value, axis)

@@ -1,4 +1,4 @@
-"""Depth-first search, nearest child first, for any bounds, metric and result set.
+"""Finding the k nearest rows: depth first and nearest child first, for any bounds and metric.
 
 A query looks only within a *cap*: at first a guess from the query before it, and then a little
 over the k-th least total that it has seen. Neither is a proof. So when its candidates have been
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vicinal._jit import int64, jittable, uint64
-from vicinal._jit.compiler import kernel, subroutine
+from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import (
     any_at_most,
     bits,
@@ -33,10 +33,18 @@ from vicinal._jit.simd import (
     where,
 )
 from vicinal._metrics.norms import Lanes
-from vicinal._search.engines.tree.candidates import LAST, Candidates
-from vicinal._search.engines.tree.layout import LEAF_ROWS, WIDE, Layout
+from vicinal._search.engines.tree.candidates import LAST, TOGETHER, Candidates, hand_over
+from vicinal._search.engines.tree.layout import (
+    FIELDS,
+    FIRST,
+    LEAF_ROWS,
+    LEAF_SECONDS,
+    SIZE,
+    WIDE,
+    Layout,
+)
 from vicinal._search.kernels.context import PAUSE_SECONDS, QueryContext
-from vicinal._search.kernels.measuring import fetch, measure, take_copies, take_in
+from vicinal._search.kernels.measuring import fetch, measure, take_copies
 from vicinal._search.result_sets import ResultSet
 
 _GUESS_FROM = 4  # for fewer neighbours, the k-th distance varies too much to guess
@@ -47,7 +55,6 @@ _SET_ASIDE_AFTER, _SET_ASIDE_PER_NEIGHBOUR = 256, 8
 # sends more queries round again. These factors balance where about one query in 18 is.
 _FIRST_MARGIN, _LEAST_MARGIN, _MOST_MARGIN = 0.2, 1e-3, 3.0
 _MARGIN_AFTER_ANY, _MARGIN_AFTER_MISS = 0.985, 1.3
-LEAF_SECONDS = 1e-8  # for each axis, if the leaf has to come from memory
 # The guess is a running mean of the k-th distances before it, in which the newest weighs this much.
 _NEWEST = 0.25
 _JUMP = 1.5  # a k-th distance this far from the guess, as a factor, starts the mean afresh
@@ -56,7 +63,6 @@ _JUMP = 1.5  # a k-th distance this far from the guess, as a factor, starts the 
 _THIN_PER_NEIGHBOUR, _THIN_BASE, _THIN_PER_LEAF = 3, 10, 2
 # Where thinning leaves more than 2 k + 8 candidates, they are tied, and only measuring parts them.
 _TIED_PER_NEIGHBOUR, _TIED_BASE = 2, 8
-_TOGETHER = 4  # rows measured side by side; narrow rows leave few candidates
 
 _HEAD, _TAIL, _SET_ASIDE = range(3)
 PAUSED = -1
@@ -101,7 +107,7 @@ class Paths(NamedTuple):
         key, node = lane_min(keys), uint64(self.nodes[slot, uint64(depth)])
         store(self.keys[slot], depth * WIDE, where(keys == key, LAST, keys))
         lane = uint64(key & (WIDE - 1))
-        return tree.children[node, 0, lane], tree.children[node, 1, lane]
+        return tree.children[node, FIRST, lane], tree.children[node, SIZE, lane]
 
     def advance(self, tree: Layout, slot: int, depth: int, keys: Lanes, limit: int) -> tuple:
         """The depth of the next child within `limit`, and the child; or depth -1 at the end."""
@@ -151,9 +157,7 @@ def search(
                 paths.set_aside[uint64(set_aside)], set_aside = query, set_aside + 1
                 continue
             rows = candidates.rows[slot, :count]
-            results.sizes[slot] = measure(
-                rows, splat(0.0, _TOGETHER), context, results, slot, query
-            )
+            results.sizes[slot] = measure(rows, splat(0.0, TOGETHER), context, results, slot, query)
             farthest = lesser(results.close(slot, query), results.radii[query])
             margin = greater(margin * _MARGIN_AFTER_ANY, _LEAST_MARGIN)
             if context.reach(query, farthest) > paths.caps[slot]:
@@ -214,7 +218,7 @@ def _enter(
 ) -> Lanes:
     paths.nodes[slot, uint64(depth)] = node
     keys = leading_bits(bounds.totals(context, node, query, paths.points[slot]))
-    unused = load(tree.children, node * 2 * WIDE, WIDE) < 0
+    unused = load(tree.children, (node * FIELDS + FIRST) * WIDE, WIDE) < 0
     return where(unused, LAST, keys & -WIDE | lane_numbers(WIDE))
 
 
@@ -247,7 +251,7 @@ def _traverse(
         due = 0 if limit == np.inf else _THIN_PER_NEIGHBOUR * k + _THIN_BASE
         while size >= 0 and depth >= 0:
             if size:
-                totals, due = _leaf_totals(tree, context, point, first, size), due - _THIN_PER_LEAF
+                totals, due = tree.leaf_totals(norm, point, first, size), due - _THIN_PER_LEAF
                 leaves += 1
                 if follows_least and any_at_most(totals, like(point, limit)):
                     cap = lesser(norm.finish(_least(totals, size)) * _ROOM + spare, cap)
@@ -287,25 +291,6 @@ def _traverse(
     paths.caps[slot], candidates.counts[slot] = cap, count
     paths.spent[0] += leaves * len(point) * LEAF_SECONDS + (measured + count) * context.row_seconds
     return length if k >= _GUESS_FROM else np.inf
-
-
-@subroutine
-def hand_over(
-    rows: np.ndarray, context: QueryContext, results: ResultSet, slot: int, query: int
-) -> None:
-    take_in(
-        results, slot, measure(rows, splat(0.0, _TOGETHER), context, results, slot, query), True
-    )
-
-
-@jittable
-def _leaf_totals(
-    tree: Layout, context: QueryContext, point: np.ndarray, start: int, size: int
-) -> Lanes:
-    totals, at = splat(like(point, 0), LEAF_ROWS), start * len(point)
-    for value in point:
-        totals, at = context.norm.fold(totals, load(tree.values, at, LEAF_ROWS) - value), at + size
-    return totals
 
 
 @jittable

@@ -18,32 +18,36 @@ def fit_boxes(points: np.ndarray, part: Partition, threads: int) -> np.ndarray:
         threads,
         1 + len(boxes) * (1 << 17) // points.size,
     )
-    run(lambda b: _fit_boxes(points, part, boxes, b.start, b.stop, True), blocks, threads)
-    _fit_boxes(points, part, boxes, 0, len(boxes), False)
+    run(
+        lambda some: _fit_leaves(points, part.order, part.nodes[some], boxes[some]), blocks, threads
+    )
+    join_boxes(part.nodes, boxes)
     return boxes
 
 
 @kernel
-def _fit_boxes(
-    points: np.ndarray, part: Partition, boxes: np.ndarray, first: int, last: int, leaves: bool
+def _fit_leaves(
+    points: np.ndarray, order: np.ndarray, nodes: np.ndarray, boxes: np.ndarray
 ) -> None:
-    """Fit either the leaves' boxes to their rows, or the other nodes' to their children."""
-    for step in range(last - first):
-        node = first + step if leaves else last - 1 - step
-        start, stop, kind, left = part.nodes[node]
-        low, high = boxes[node, 0], boxes[node, 1]
-        if leaves and kind < 0:
+    for node in range(len(nodes)):
+        start, stop, kind, _ = nodes[node]
+        if kind < 0:
+            low, high = boxes[node, 0], boxes[node, 1]
             for axis in range(len(low)):
-                low[axis] = high[axis] = points[part.order[start], axis]
+                low[axis] = high[axis] = points[order[start], axis]
             for i in range(uint64(start), uint64(start if kind == FLAT else stop)):
-                fetch_row(points, part.order[lesser(i + uint64(16), uint64(len(points) - 1))])
-                row = points[part.order[i]]
+                fetch_row(points, order[lesser(i + uint64(16), uint64(len(points) - 1))])
+                row = points[order[i]]
                 for axis in range(len(low)):
-                    low[axis], high[axis] = (
-                        lesser(low[axis], row[axis]),
-                        greater(high[axis], row[axis]),
-                    )
-        elif not leaves and kind >= 0:
-            for axis in range(len(low)):
-                low[axis] = lesser(boxes[left, 0, axis], boxes[left + 1, 0, axis])
-                high[axis] = greater(boxes[left, 1, axis], boxes[left + 1, 1, axis])
+                    low[axis] = lesser(low[axis], row[axis])
+                    high[axis] = greater(high[axis], row[axis])
+
+
+@kernel
+def join_boxes(nodes: np.ndarray, boxes: np.ndarray) -> None:
+    """Fit the boxes of the inner ones among these first nodes to their children's."""
+    for node in range(len(nodes) - 1, -1, -1):
+        _, _, kind, left = nodes[node]
+        for axis in range(boxes.shape[2] if kind >= 0 else 0):
+            boxes[node, 0, axis] = lesser(boxes[left, 0, axis], boxes[left + 1, 0, axis])
+            boxes[node, 1, axis] = greater(boxes[left, 1, axis], boxes[left + 1, 1, axis])

@@ -4,6 +4,8 @@ Reading rows at random is what costs, so the top of the tree is grown on a sampl
 deals all rows into regions that fit in the cache, and each region is finished by one thread.
 """
 
+from itertools import accumulate
+
 import numpy as np
 
 from vicinal._jit import uint64
@@ -16,68 +18,34 @@ from vicinal._search.threads import run
 
 _REGION_ROWS = 1 << 14
 _SAMPLED = 64  # rows for each region
+_GOLDEN = 0.6180339887498949  # its multiples spread evenly, and match no period in the data
 
 
-def partition(
-    points: np.ndarray,
-    rows: np.ndarray,
-    leaf_size: int,
-    threads: int,
-    arranged: np.ndarray | None = None,
-) -> Partition:
-    """Split the rows by their points, until each leaf is flat or has at most `leaf_size`.
+def partition(points: np.ndarray, rows: np.ndarray, leaf_size: int, threads: int) -> Partition:
+    """Split the rows by their points, until each leaf is flat or has at most `leaf_size`."""
+    top, numbers = split_top(points, rows, leaf_size, threads), np.arange(len(points), dtype="u4")
 
-    Given `arranged`, it also writes the points there in their new order. Each region is then
-    split as a compact copy, which is much faster for narrow rows.
-    """
-    numbers = np.arange(len(points), dtype=np.uint32)
-    top = _top(points, rows, numbers, max(leaf_size, _REGION_ROWS), threads)
+    def finish(span: slice) -> tuple[Partition]:
+        return (grow(points, top.order[span], rows, numbers, leaf_size),)
 
-    def finish(root: int) -> Partition:
-        start, stop = top.nodes[root, START], top.nodes[root, STOP]
-        chosen = top.order[start:stop]
-        if arranged is None:
-            part = grow(points, chosen, rows, numbers, leaf_size)
-        else:
-            copy = np.empty_like(arranged[start:stop])
-            gather(points, chosen, copy)
-            copy.flags.writeable = False
-            part = grow(copy, numbers[: len(copy)].copy(), rows, chosen, leaf_size)
-            gather(copy, part.order, arranged[start:stop])
-            chosen[:] = chosen.take(part.order)
-        part.nodes[:, START : STOP + 1] += start
-        return part
-
-    roots = np.flatnonzero(top.nodes[:, AXIS] < 0).tolist()
-    parts, count = run(finish, roots, threads), len(top.nodes)
-    for root, part in zip(roots, parts, strict=True):
-        part.nodes[:, LEFT] += count - 1
-        top.nodes[root], top.cuts[root] = part.nodes[0], part.cuts[0]
-        count += len(part.nodes) - 1
-    nodes = np.concatenate([top.nodes, *(part.nodes[1:] for part in parts)])
-    cuts = np.concatenate([top.cuts, *(part.cuts[1:] for part in parts)])
-    return Partition(top.order, nodes, cuts)
+    return graft(top, run(finish, spans_of(top), threads), threads)[0]
 
 
-def _top(
-    points: np.ndarray, rows: np.ndarray, numbers: np.ndarray, region_rows: int, threads: int
-) -> Partition:
-    """A partition whose leaves have about `region_rows` rows or fewer."""
-    levels = ((len(points) - 1) // region_rows).bit_length()
+def split_top(points: np.ndarray, rows: np.ndarray, leaf_size: int, threads: int) -> Partition:
+    """The top of a partition, whose leaves are regions that fit in the cache."""
+    n_rows = len(points)
+    levels = ((n_rows - 1) // max(leaf_size, _REGION_ROWS)).bit_length()
     if not levels:
-        return Partition(
-            numbers.copy(), np.array([[0, len(points), LEAF, 0]], np.int32), np.zeros(1)
-        )
-    sample = np.random.default_rng(0).integers(
-        len(points), size=_SAMPLED << levels, dtype=np.uint32
-    )
-    regions = Regions.of(grow(points, sample, rows, numbers, _SAMPLED // 8), levels)
-    order, region_ends = regions.sort(points, threads)
-    ends, first = region_ends.tolist(), 1 << regions.levels
+        root = np.array([[0, n_rows, LEAF, 0]], np.int32)
+        return Partition(np.arange(n_rows, dtype=np.uint32), root, np.zeros(1))
+    sample = (np.arange(_SAMPLED << levels) * _GOLDEN % 1 * n_rows).astype(np.uint32)
+    regions = Regions.of(grow_copy(points, sample, rows, _SAMPLED // 2)[1], levels)
+    order, starts = regions.sort(points, threads)
+    edges, first = starts.tolist(), 1 << regions.levels
 
     def span(region: int) -> tuple[int, int]:
         below = regions.levels + 1 - region.bit_length()
-        return ends[(region << below) - 1], ends[((region + 1) << below) - 1]
+        return edges[(region << below) - first], edges[((region + 1) << below) - first]
 
     nodes, cuts, waiting = [], [], [1]
     for region in waiting:
@@ -92,6 +60,46 @@ def _top(
             nodes.append((start, stop, LEAF, 0))
         cuts.append(regions.cuts[region] if region < first else 0.0)
     return Partition(order, np.array(nodes, np.int32), np.array(cuts))
+
+
+def spans_of(top: Partition) -> list[slice]:
+    """Each region's part of the order."""
+    return [slice(start, stop) for start, stop, axis, _ in top.nodes.tolist() if axis < 0]
+
+
+def grow_copy(
+    points: np.ndarray, chosen: np.ndarray, rows: np.ndarray, leaf_size: int
+) -> tuple[np.ndarray, Partition]:
+    """A compact copy of some points, and its partition. For narrow rows that is the quicker way."""
+    copy = np.empty((len(chosen), points.shape[1]), points.dtype)
+    gather(points, chosen, copy)
+    copy.flags.writeable = False
+    return copy, grow(copy, np.arange(len(copy), dtype=np.uint32), rows, chosen, leaf_size)
+
+
+def graft(top: Partition, subtrees: list[tuple], threads: int) -> tuple:
+    """Put each region's partition in place of its leaf in `top`.
+
+    Each of the `subtrees` is a partition and then any arrays with an entry for each of its nodes.
+    The result is the same for the whole, where the entries of the top's inner nodes are not set.
+    """
+    if len(subtrees) == 1:
+        return subtrees[0][0]._replace(order=top.order), *subtrees[0][1:]
+    each = [(part.nodes, part.cuts, *more) for part, *more in subtrees]
+    ends = list(accumulate((len(arrays[0]) - 1 for arrays in each), initial=len(top.nodes)))
+    joined = [np.empty((ends[-1], *array.shape[1:]), array.dtype) for array in each[0]]
+    joined[0][: ends[0]], joined[1][: ends[0]] = top.nodes, top.cuts
+    roots = np.flatnonzero(top.nodes[:, AXIS] < 0)
+
+    def copy(place: int) -> None:
+        root, nodes = roots[place], each[place][0]
+        nodes[:, START : STOP + 1] += top.nodes[root, START]
+        nodes[:, LEFT] += ends[place] - 1
+        for whole, array in zip(joined, each[place], strict=True):
+            whole[root], whole[ends[place] : ends[place + 1]] = array[0], array[1:]
+
+    run(copy, range(len(each)), threads)
+    return Partition(top.order, *joined[:2]), *joined[2:]
 
 
 @kernel
