@@ -6,7 +6,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-MODULES = ("vicinal", "vicinal.plot", "vicinal.textbook", "vicinal.dask")
+MODULES = ("vicinal", "vicinal.spatial", "vicinal.plot", "vicinal.textbook", "vicinal.dask")
 LISTS = {"Parameters", "Attributes", "Returns", "Yields", "Raises", "Warns", "See Also"}
 
 

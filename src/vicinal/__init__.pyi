@@ -1,4 +1,5 @@
 from . import plot as plot
+from . import spatial as spatial
 from . import textbook as textbook
 from ._estimators.adjacency import sort_graph_by_row_values as sort_graph_by_row_values
 from ._estimators.classification import KNeighborsClassifier as KNeighborsClassifier

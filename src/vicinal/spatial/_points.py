@@ -1,0 +1,76 @@
+"""A tree's points, and the choice of what searches them."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from vicinal._search import thread_count
+from vicinal.spatial._arguments import box_sizes, check_finite
+from vicinal.spatial._periodic import PeriodicSpace
+from vicinal.spatial._small import SmallTree, agrees
+from vicinal.spatial._space import Pairs, Space
+
+# Up to this many points and queries, SciPy's tree is built and searched sooner than ours.
+SMALL = 1000
+# A call with one query costs about this many rows of SciPy's build more in an `Index` than there.
+_ROWS_PER_CALL = 200
+
+
+class Points:
+    """A private copy of the points, with a `Space` for each p that has been asked for."""
+
+    def __init__(self, rows: np.ndarray, boxsize: Any) -> None:
+        if rows.ndim != 2 or not rows.shape[1]:
+            raise ValueError(f"data must have shape (n, m), with m at least 1; got {rows.shape}.")
+        check_finite(rows, "data")
+        self.sizes = None if boxsize is None else box_sizes(boxsize, rows)
+        self._wraps = self.sizes is not None and self.sizes.any()
+        self._spaces: dict[float, Space] = {}
+        self._single_calls = 0
+        self.rows = rows
+        self.rows = rows.copy() if len(rows) <= SMALL else self.space(2).index.rows
+
+    def space(self, p: float) -> Space:
+        if p not in self._spaces:
+            if not p >= 1:
+                raise ValueError(f"p must be at least 1, and may be infinite; got {p}.")
+            shared = self.rows, p, thread_count(None)
+            self._spaces[p] = PeriodicSpace(*shared, self.sizes) if self._wraps else Space(*shared)
+        return self._spaces[p]
+
+    def small(self, p: float, n_queries: int) -> SmallTree | None:
+        """SciPy's tree, if it suits the job. A large one is built once single queries have paid."""
+        n_rows, n_columns = self.rows.shape
+        if self._wraps or not 0 < n_queries <= SMALL or not n_rows:
+            return None
+        if n_rows > SMALL:
+            self._single_calls += n_queries == 1
+            if n_queries > 1 or self._single_calls * _ROWS_PER_CALL < n_rows:
+                return None
+        return self._small if agrees(p, n_columns) else None
+
+    def pairs(self, queries: np.ndarray, radii: Any, p: float, threads: int) -> Pairs:
+        """The pairs within each query's radius. No row is within a negative one."""
+        radii = np.broadcast_to(radii, len(queries))
+        if not len(self.rows) or not len(queries):
+            return Pairs(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
+        pairs = self.space(p).pairs(queries, np.maximum(radii, 0), threads)
+        return pairs.where(radii[pairs.queries] >= 0) if radii.min() < 0 else pairs
+
+    def pairs_from(self, others: "Points", radius: float, p: float, threads: int) -> Pairs:
+        """The pairs within a radius, with the other points as the queries."""
+        small, other = self.small(p, SMALL), others.small(p, SMALL)
+        found = other.pairs(small, radius, p) if small and other else None
+        return found or self.pairs(others.rows, radius, p, threads)
+
+    def count(self, queries: np.ndarray, radii: Any, p: float, threads: int) -> np.ndarray:
+        """The number of rows within each query's radius."""
+        radii = np.broadcast_to(radii, len(queries))
+        if not len(self.rows) or not len(queries):
+            return np.zeros(len(queries), np.intp)
+        return self.space(p).count(queries, np.maximum(radii, 0), threads) * (radii >= 0)
+
+    @cached_property
+    def _small(self) -> SmallTree:
+        return SmallTree(self.rows)

@@ -1,0 +1,59 @@
+"""Pairs of points, in the forms that SciPy's methods return."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from vicinal.spatial._space import Pairs
+
+_ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
+MATRIX_TYPES = ("dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict", "ndarray")
+
+
+def _sorted_keys(first: np.ndarray, second: np.ndarray, n_second: int) -> tuple[np.ndarray, int]:
+    """Each pair as one number, in order; and how far the first of the pair is shifted in it."""
+    shift = n_second.bit_length()
+    keys = first << shift
+    keys |= second
+    keys.sort()
+    return keys, shift
+
+
+def as_lists(pairs: Pairs, n_queries: int, n_rows: int) -> list[list[int]]:
+    """For each query, a list of its rows in ascending order."""
+    keys, shift = _sorted_keys(pairs.queries, pairs.rows, n_rows)
+    ends = keys.searchsorted(np.arange(n_queries + 1) << shift).tolist()
+    keys &= (1 << shift) - 1
+    rows = keys.tolist()
+    return [rows[start:stop] for start, stop in pairwise(ends)]
+
+
+def as_pairs(lower: np.ndarray, higher: np.ndarray, n_rows: int, output_type: str) -> Any:
+    """A set of tuples, or an array of shape (pairs, 2) in ascending order."""
+    if output_type == "set":
+        return set(zip(lower.tolist(), higher.tolist(), strict=True))
+    keys, shift = _sorted_keys(lower, higher, n_rows)
+    both = np.empty((len(keys), 2), np.intp)
+    np.right_shift(keys, shift, out=both[:, 0])
+    np.bitwise_and(keys, (1 << shift) - 1, out=both[:, 1])
+    return both
+
+
+def as_matrix(pairs: Pairs, shape: tuple[int, int], output_type: str) -> Any:
+    """One of the `MATRIX_TYPES`, which keeps distances of 0 as entries."""
+    if output_type == "ndarray":
+        entries = np.empty(len(pairs.rows), _ENTRY)
+        entries["i"], entries["j"], entries["v"] = pairs
+        return entries
+    if output_type == "dict":
+        keys = zip(pairs.queries.tolist(), pairs.rows.tolist(), strict=True)
+        return dict(zip(keys, pairs.distances.tolist(), strict=True))
+    kind = sparse.coo_array if output_type.endswith("array") else sparse.coo_matrix
+    matrix = kind((pairs.distances, (pairs.queries, pairs.rows)), shape)
+    if output_type.startswith("coo"):
+        return matrix
+    # No pair comes twice, and the order does not matter to a dictionary, so this spares a sort.
+    matrix.has_canonical_format = True
+    return matrix.todok()
