@@ -8,6 +8,7 @@ from ._estimators.graphs import KNeighborsTransformer as KNeighborsTransformer
 from ._estimators.graphs import RadiusNeighborsTransformer as RadiusNeighborsTransformer
 from ._estimators.graphs import kneighbors_graph as kneighbors_graph
 from ._estimators.graphs import radius_neighbors_graph as radius_neighbors_graph
+from ._estimators.imputer import KNNImputer as KNNImputer
 from ._estimators.neighbors import NearestNeighbors as NearestNeighbors
 from ._estimators.outliers import LocalOutlierFactor as LocalOutlierFactor
 from ._estimators.prototypes import condense as condense

@@ -24,6 +24,7 @@ NEIGHBORS = SimpleNamespace(**vars(sklearn.neighbors) | OURS | LISTS)
 STAND_INS = {
     "sklearn": {"neighbors": NEIGHBORS},
     "sklearn.neighbors": vars(NEIGHBORS),
+    "sklearn.impute": {"KNNImputer": vicinal.KNNImputer},
     "sklearn.neighbors._base": {
         "KNeighborsMixin": KNeighborsMixin,
         "sort_graph_by_row_values": vicinal.sort_graph_by_row_values,
@@ -43,9 +44,9 @@ def import_ours(name, globals=None, locals=None, fromlist=(), level=0):
     return SimpleNamespace(**vars(module) | STAND_INS[name])
 
 
-def installed(module_name, *patterns):
+def installed(module_name, *patterns, package="neighbors"):
     """Return a class that holds the module's tests, or those that match one of `patterns`."""
-    origin = importlib.util.find_spec(f"sklearn.neighbors.tests.{module_name}").origin
+    origin = importlib.util.find_spec(f"sklearn.{package}.tests.{module_name}").origin
     spec = importlib.util.spec_from_file_location(f"redirected_{module_name}", origin)
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     module.__builtins__ = vars(builtins) | {"__import__": import_ours}
@@ -72,6 +73,7 @@ TestBallTree = installed(
     "test_ball_tree", "test_array_*", "test_ba*", "test_query_*", "test_two_point_*"
 )
 TestBothTrees = installed("test_neighbors_tree", "test_*_tree_*", "test_pickle")
+TestImputer = without_compiler(installed("test_knn", package="impute"))
 TestNeighborsWithoutCompiler = without_compiler(TestNeighbors)
 TestLofWithoutCompiler = without_compiler(TestLof)
 TestBothTreesWithoutCompiler = without_compiler(TestBothTrees)

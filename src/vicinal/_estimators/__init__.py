@@ -11,8 +11,8 @@ from another::
     tuning           TuningMixin: chooses k, scoring each of the `folds` from one search
 
 They check their `parameters` and their input (`validation`, `restrictions`), and leave the
-arithmetic to `_neighborhoods`. `outliers`, `graphs`, `trees` and `prototypes` hold the other public
-names, and `adjacency` shapes search results as graphs and ragged arrays.
+arithmetic to `_neighborhoods`. `outliers`, `graphs`, `trees`, `prototypes` and `imputer` hold the
+other public names, and `adjacency` shapes search results as graphs and ragged arrays.
 
 Other packages reach inside an estimator only through `base.index_of` and `base.fitted_state`.
 """

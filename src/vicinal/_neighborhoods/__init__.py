@@ -14,6 +14,7 @@ The rest add a feature each::
     ranking         the neighbours at every smaller k, from one search
     conformal       prediction sets, intervals and unusualness
     explanations    the neighbours and features behind a prediction
+    imputing        the values that the nearest rows give to missing ones
 """
 
 from vicinal._neighborhoods.neighborhoods import Neighborhoods

@@ -135,8 +135,8 @@ def _check_not_tiny(sizes: np.ndarray, smallest: float) -> None:
 def _too_large(largest: float, metric: Metric) -> str:
     if math.isnan(largest):
         return (
-            "Input X contains NaN. Drop those rows, fill the differences (for example with "
-            "sklearn.impute.SimpleImputer), or use metric='nan_euclidean'."
+            "Input X contains NaN. Drop those rows, fill in the missing values (for example with "
+            "vicinal.KNNImputer), or use metric='nan_euclidean'."
         )
     if math.isinf(largest):
         return "Input X contains infinity. Drop those rows, or clip the values."
