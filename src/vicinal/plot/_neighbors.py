@@ -10,13 +10,13 @@ from sklearn.base import is_classifier
 
 from vicinal._estimators.base import index_of
 from vicinal._estimators.neighbors import KNeighborsMixin
-from vicinal._search import Corpus
+from vicinal._search import Index
 from vicinal.plot import _plane, _style
 from vicinal.plot._plane import Plane, Points
 
 _RESOLUTION = 200
-_MOST_ZOOMS = 8
-_MOST_POINTS = 500
+_MAX_ZOOMS = 8
+_MAX_POINTS = 500
 
 
 def neighbors(model: Any, X: Any, y: Any, query: Any, *, ax: Axes | None = None) -> Axes:
@@ -55,15 +55,15 @@ def neighbors(model: Any, X: Any, y: Any, query: Any, *, ax: Axes | None = None)
             "neighbors needs one of vicinal's k-neighbour estimators (of a pipeline, pass the "
             f"last step and the transformed rows); got {type(model).__name__}."
         )
-    corpus, table = index_of(model), _plane.as_table(X)
+    index, table = index_of(model), _plane.as_table(X)
     centre = np.ravel(query).astype(float)
-    if corpus.n_columns != 2 or centre.shape != (2,):
+    if index.n_columns != 2 or centre.shape != (2,):
         raise ValueError(
-            f"neighbors draws two columns, but the model has {corpus.n_columns} and the query "
+            f"neighbors draws two columns, but the model has {index.n_columns} and the query "
             f"{len(centre)}. Fit a model on the pair to draw."
         )
     plane = _plane.plane_of(table, None)
-    if not np.array_equal(plane.points, corpus.rows):
+    if not np.array_equal(plane.points, index.rows):
         raise ValueError("X must be the rows that the model was fitted on, in the same order.")
     codes, classes = _style.class_codes(y, len(table))
     asked = _plane.like(X, plane.rows_at(centre[None]))
@@ -81,7 +81,7 @@ def neighbors(model: Any, X: Any, y: Any, query: Any, *, ax: Axes | None = None)
     shown = _surroundings(plane.points, centre, near)
     _style.draw_classes(ax, plane.points[shown], codes[shown], classes)
     ax.scatter(near[:, 0], near[:, 1], 150, "none", edgecolors="k", label=f"{len(rows)} nearest")
-    _draw_circle(ax, Corpus.of(own_row[None], corpus.metric), plane, centre, near, distances[-1])
+    _draw_circle(ax, Index.of(own_row[None], index.metric), plane, centre, near, distances[-1])
     ax.plot(*centre, "k*", markersize=12, label="query")
     ax.set_aspect(_plane.map_aspect(centre[1]) if plane.is_map else "equal", adjustable="datalim")
     if is_classifier(model):
@@ -91,22 +91,22 @@ def neighbors(model: Any, X: Any, y: Any, query: Any, *, ax: Axes | None = None)
 
 def _surroundings(points: Points, centre: Points, near: Points) -> np.ndarray:
     """Mark the points to draw: all, unless there are so many that they would hide the circle."""
-    if len(points) <= _MOST_POINTS:
+    if len(points) <= _MAX_POINTS:
         return np.ones(len(points), dtype=bool)
-    gaps = np.abs(points - centre).max(axis=1)
-    edge = np.partition(gaps, _MOST_POINTS - 1)[_MOST_POINTS - 1]
-    return gaps <= max(edge, 2 * np.abs(near - centre).max())
+    offsets = np.abs(points - centre).max(axis=1)
+    edge = np.partition(offsets, _MAX_POINTS - 1)[_MAX_POINTS - 1]
+    return offsets <= max(edge, 2 * np.abs(near - centre).max())
 
 
 def _draw_circle(
-    ax: Axes, from_centre: Corpus, plane: Plane, centre: Points, near: Points, radius: float
+    ax: Axes, from_centre: Index, plane: Plane, centre: Points, near: Points, radius: float
 ) -> None:
     """Trace the places that are `radius` from the centre, which is the one row of the index."""
     if radius == 0:
         return
     reach = 1.05 * np.abs(near - centre).max()
     # Widen the view until the circle closes; under some metrics, such as cosine, it never does.
-    for _ in range(_MOST_ZOOMS):
+    for _ in range(_MAX_ZOOMS):
         places = _plane.grid(centre - reach, centre + reach, _RESOLUTION)
         found = from_centre.nearest(plane.rows_at(places.reshape(-1, 2)).to_numpy(), 1, threads=1)
         distances = found.distances.reshape(_RESOLUTION, _RESOLUTION)

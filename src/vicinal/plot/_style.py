@@ -18,9 +18,9 @@ _COLORS = (BLUE, ORANGE, "#009E73", "#CC79A7", "#56B4E9", RED, "#F0E442")
 GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 1, "linestyle": "--", "zorder": 0}
 # Eight markers against seven colours give 56 different pairs.
 _MARKERS = "os^DvP<X"
-_MOST_CLASSES = len(_COLORS) * len(_MARKERS)
+_MAX_CLASSES = len(_COLORS) * len(_MARKERS)
 _LEGEND_ROWS = 20
-_MOST_SHAPES = 5000  # An SVG or PDF file with more is slow to write and to open.
+_MAX_SHAPES = 5000  # An SVG or PDF file with more is slow to write and to open.
 _LARGEST_POINT = 40
 _SMALLEST_EDGED = 10  # A white edge would hide a smaller point.
 _LONGEST_NAME = 48
@@ -57,8 +57,8 @@ def class_codes(y: Any, n_rows: int, known: Any = ()) -> tuple[NDArray[np.intp],
     if (codes < 0).any():
         raise ValueError(f"y has a gap in row {codes.argmin()}: draw only rows with a label.")
     classes = pd.Index([*labels, *known]).unique()
-    if len(classes) > _MOST_CLASSES:
-        raise ValueError(f"A picture can show {_MOST_CLASSES} classes, not {len(classes)}.")
+    if len(classes) > _MAX_CLASSES:
+        raise ValueError(f"A picture can show {_MAX_CLASSES} classes, not {len(classes)}.")
     classes = classes.sort_values()
     return classes.get_indexer(pd.Index(labels))[codes], classes
 
@@ -74,7 +74,7 @@ def draw_classes(
 
 def scatter(ax: Axes, points: NDArray[Any], n_drawn: int, **style: Any) -> None:
     """Draw some of a picture's `n_drawn` points: smaller, and as pixels, if those are many."""
-    size, rasterized = np.clip(6000 / n_drawn, 3, _LARGEST_POINT), n_drawn > _MOST_SHAPES
+    size, rasterized = np.clip(6000 / n_drawn, 3, _LARGEST_POINT), n_drawn > _MAX_SHAPES
     x, y = points.T
     edge = size / 100 if size >= _SMALLEST_EDGED else 0
     ax.scatter(x, y, size, linewidths=edge, rasterized=rasterized, **style)

@@ -13,7 +13,7 @@ from vicinal.plot._plane import Points
 from vicinal.textbook import KDTree, Node, Search
 
 Box = tuple[Points, Points]
-_MOST_NAMED_POINTS = 20
+_MAX_NAMED_POINTS = 20
 _BELOW: dict[str, Any] = {"xytext": (0, -15), "textcoords": "offset points", "ha": "center"}
 
 
@@ -54,7 +54,7 @@ def tree_search(tree: KDTree, query: Sequence[float], *, ax: Axes | None = None)
     _draw_circles(ax, centre, radii)
     _style.scatter(ax, points, len(points), color=_style.BLUE, zorder=2.5, label="points")
     ax.plot(*search.point, "D", color=_style.RED, markersize=5, zorder=3, label="nearest")
-    if len(points) <= _MOST_NAMED_POINTS:
+    if len(points) <= _MAX_NAMED_POINTS:
         for x, y in points:
             ax.annotate(f"({x:g}, {y:g})", (x, y), **_BELOW)
     ax.plot(*centre, "k+", zorder=4, label="query")  # a star would hide a small circle
