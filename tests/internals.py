@@ -3,12 +3,13 @@
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
-from vicinal._search import radius
+from vicinal._search import radius, segment
 from vicinal._search.engines.bit_scan import BitScan
 from vicinal._search.engines.bounded_scan import BoundedScan
 from vicinal._search.engines.compiled_scan import CompiledScan
 from vicinal._search.engines.inverted_index import InvertedIndex
 from vicinal._search.engines.numpy_scan import NumpyScan
+from vicinal._search.engines.probed_scan import ProbedScan
 from vicinal._search.engines.quantised_scan import QuantisedScan, reduction
 from vicinal._search.engines.quantised_scan import engine as quantised_engine
 from vicinal._search.engines.scipy_tree import ScipyTree
@@ -62,6 +63,11 @@ def copying_subsets():
 def _name_of(scorer):
     name = type(scorer).__name__
     return f"{scorer._held.dtype} product" if name == "MatrixProduct" else name
+
+
+def keeping_removed_rows():
+    """A context in which even a small index leaves removed rows in place."""
+    return mock.patch.multiple(segment, _CHEAP_TO_COPY=0, _MOST_REMOVED=1)
 
 
 def memory_limit_of(n_bytes):
@@ -124,6 +130,7 @@ def watching():
         spy(tree_engine, "search_ranges", ranges),
         spy(QuantisedScan, "_sweep", quantised),
         spy(quantised_engine, "sweep", lambda finished, *_: {"pause": not finished}),
+        spy(ProbedScan, "search", lambda *_: {"probed scan": True}),
         spy(BitScan, "search", lambda *_: {"bit scan": True}),
         spy(InvertedIndex, "search", lambda *_: {"inverted index": True}),
         spy(InvertedIndex, "_scan", lambda _, *given: {"by column": len(given[3].places)}),

@@ -73,6 +73,21 @@ def test_adding_a_row_does_not_copy_the_others():
     assert peak < rows.nbytes / 10
 
 
+def test_removing_a_row_does_not_copy_the_others():
+    rows = awkward("normal", 50_000, 32, seed=0)
+    index = index_of(rows)
+    index.nearest(rows[:300], 1, 1)
+    tracemalloc.start()
+    index = index.without([7]).without([0, 40_000])
+    found = index.nearest(rows[8:9], 1, 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < rows.nbytes / 10
+    assert found.rows.tolist() == [[6]]
+    assert_array_equal(index.take(np.array([5, 6, 39_999])), rows[[6, 8, 40_002]])
+    assert_array_equal(index.to_state()["rows"], np.delete(rows, [0, 7, 40_001], axis=0))
+
+
 def test_rows_of_another_type_are_added_without_loss():
     index = index_of(np.array([[65535]], np.uint16)).extended(np.array([[-3]], np.int8))
     assert index.extended(np.array([[0.1]])).rows.tolist() == [[65535], [-3], [0.1]]

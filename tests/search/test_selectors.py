@@ -59,6 +59,7 @@ def draw_selector(rng, conditions, n_rows, n_queries, share):
     k=st.sampled_from([1, 2, 6, 40]),
     conditions=st.sets(st.sampled_from(["among", "same", "different", "own rows", "radius"])),
     share=st.sampled_from([0, 0.02, 0.5, 0.98]),
+    has_removed_rows=st.booleans(),
     copies=st.booleans(),
     in_two_segments=st.booleans(),
     seed=st.integers(0, 999),
@@ -74,6 +75,7 @@ def test_only_allowed_rows_answer(
     k,
     conditions,
     share,
+    has_removed_rows,
     copies,
     in_two_segments,
     seed,
@@ -97,7 +99,14 @@ def test_only_allowed_rows_answer(
     distances[empty], nearest[empty] = np.inf, -1
 
     cut = n_rows - n_rows // 5 * in_two_segments
-    index = index_of(store(rows[:cut]), metric, algorithm).extended(store(rows[cut:]))
+    places = np.sort(rng.integers(cut + 1, size=9 * has_removed_rows))
+    index = index_of(
+        store(np.insert(rows[:cut], places, queries[: len(places)], 0)), metric, algorithm
+    )
+    with internals.keeping_removed_rows():
+        for place in places:
+            index = index.without([place])
+    index = index.extended(store(rows[cut:]))
     with (
         forcing(engine),
         internals.copying_subsets() if copies else nullcontext(),

@@ -2,7 +2,8 @@
 
 A search passes through these in order:
 
-- `index` checks the call, and makes a `query` of it for each segment of the rows.
+- `index` checks the call, and makes a `query` of it for each `segment` of the rows.
+- `approximate` narrows it to some cells of the rows, only if a recall was asked for.
 - `planner` chooses one of the `engines`, and builds it if need be.
 - A compiled engine rules rows out, and offers the rest to one of the `result_sets`.
 - `results` joins what the segments found.

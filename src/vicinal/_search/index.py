@@ -1,7 +1,7 @@
 """The rows that a model searches: an immutable run of segments, each with its own engines."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any, Self
 
@@ -9,11 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from vicinal._metrics import Metric, metric_from_state
-from vicinal._search import results, storage
+from vicinal._search import approximate, results, storage
+from vicinal._search.approximate.quantiser import Quantiser
 from vicinal._search.planner import Planner
 from vicinal._search.query import EVERY_ROW, Query, Selector
 from vicinal._search.radius import gather
 from vicinal._search.results import Nearest, Within
+from vicinal._search.segment import Segment
 
 # Engines number rows in 32 bits.
 _MOST_ROWS = 2**31 - 1
@@ -32,18 +34,22 @@ class Index:
     Every search takes `queries` as a 2-D array or sparse matrix. A 1-D array of row numbers stands
     for those of the index's own rows, each without itself, and None for all of them. A `selector`
     restricts which rows may answer.
+
+    Searches are exact, except that an index with a `recall` may miss some of the k nearest rows.
     """
 
     def __init__(
-        self, segments: list[Planner], metric: Metric, algorithm: str, leaf_size: int
+        self,
+        segments: list[Segment],
+        recall: float | None = None,
+        probing: approximate.Probing | None = None,
     ) -> None:
-        self._segments = segments
-        self._starts = [0, *accumulate(segment.rows.shape[0] for segment in segments)]
-        self.metric = metric
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.n_columns: int = segments[0].rows.shape[1]
-        self._is_sparse = sparse.issparse(segments[0].rows)
+        self._segments, self.recall, self._probing = segments, recall, probing
+        self._starts = [0, *accumulate(segment.n_rows for segment in segments)]
+        first = segments[0].planner
+        self.metric, self.algorithm, self.leaf_size = first.metric, first.algorithm, first.leaf_size
+        self.n_columns: int = first.rows.shape[1]
+        self._is_sparse = sparse.issparse(first.rows)
 
     @classmethod
     def of(
@@ -66,14 +72,15 @@ class Index:
         elif storage.is_mapped(rows):
             step = max(1, _MAPPED_VALUES // n_columns)
         parts = [rows] if n_rows <= step else [rows[i : i + step] for i in range(0, n_rows, step)]
-        segments = [Planner(part, metric, algorithm, leaf_size) for part in parts]
-        index = cls(segments, metric, algorithm, leaf_size)
+        index = cls([Segment(Planner(part, metric, algorithm, leaf_size)) for part in parts])
         index.rows = rows
         return index
 
     def to_state(self) -> dict[str, Any]:
         """Return the rows and the settings as plain data. Engines are built again when needed."""
         settings = {"algorithm": self.algorithm, "leaf_size": self.leaf_size}
+        if self.recall is not None:
+            settings |= {"recall": self.recall, "cells": self._probing and self._probing.to_state()}
         return {"rows": self.rows, "metric": self.metric.to_state()} | settings
 
     @classmethod
@@ -84,10 +91,18 @@ class Index:
             raise ValueError("its search settings are invalid")
         if rows.dtype.kind not in "biuf":
             raise ValueError("its rows are not numbers")
-        return cls.of(rows, metric_from_state(state["metric"], rows), algorithm, int(leaf_size))
+        index = cls.of(rows, metric_from_state(state["metric"], rows), algorithm, int(leaf_size))
+        if "recall" in state:
+            index.recall = float(state["recall"])
+            if state["cells"] is not None:
+                if not index._may_be_approximate():
+                    raise ValueError("its cells do not fit its rows")
+                index._probing = approximate.Probing.from_state(state["cells"], index.n_columns)
+                index._segments = index._in_cells(index._probing.quantiser, 1)
+        return index
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Index.of, (self.rows, self.metric, self.algorithm, self.leaf_size)
+        return Index.from_state, (self.to_state(),)
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -100,17 +115,32 @@ class Index:
 
     def take(self, row_numbers: np.ndarray) -> Any:
         """Copy out some rows, without joining the segments of a dense index."""
-        if len(self._segments) == 1 or self._is_sparse:
-            return (
-                self.rows[row_numbers] if self._is_sparse else self.rows.take(row_numbers, axis=0)
-            )
+        if self._is_sparse:
+            return self.rows[row_numbers]
         row_numbers = np.asarray(row_numbers)
-        dtype = storage.join([segment.rows[:0] for segment in self._segments]).dtype
+        if len(self._segments) == 1:
+            return self._segments[0].take(row_numbers)
+        dtype = storage.join([segment.planner.rows[:0] for segment in self._segments]).dtype
         taken = np.empty((*row_numbers.shape, self.n_columns), dtype)
         for start, segment in zip(self._starts, self._segments, strict=False):
-            here = (row_numbers >= start) & (row_numbers < start + segment.rows.shape[0])
-            taken[here] = segment.rows[row_numbers[here] - start]
+            here = (row_numbers >= start) & (row_numbers < start + segment.n_rows)
+            taken[here] = segment.take(row_numbers[here] - start)
         return taken
+
+    def with_recall(self, recall: float | None, threads: int) -> "Index":
+        """Return an index of these rows that finds this share of the k nearest; None is all."""
+        if recall == self.recall:
+            return self
+        segments, probing = self._segments, None
+
+        def in_cells(quantiser: Quantiser) -> tuple[Any, np.ndarray]:
+            nonlocal segments
+            segments = self._in_cells(quantiser, threads)
+            return Index(segments)._nearest, np.concatenate([part.cells for part in segments])
+
+        if recall is not None and recall < 1 and self._may_be_approximate():
+            probing = approximate.calibrated(self, recall, threads, in_cells)
+        return self._sharing_rows(Index(segments, recall, probing))
 
     def extended(self, rows: Any) -> "Index":
         """Return an index with more rows at the end."""
@@ -123,30 +153,29 @@ class Index:
         elif sparse.issparse(rows):
             rows = rows.toarray()
         added = Index.of(rows, self.metric, self.algorithm, self.leaf_size)
+        tail = added._in_cells(self._probing.quantiser, 1) if self._probing else added._segments
         if storage.is_mapped(added.rows):
-            return self._with(self._segments + added._segments)
+            return self._edited(self._segments + tail)
         # Each segment stays over twice the size of the next, so there are O(log n) of them, and
         # a row is copied and indexed O(log n) times however it arrives.
-        kept, tail, n_rows = list(self._segments), [added.rows], len(added)
+        kept, n_rows = list(self._segments), len(added)
         while kept and self._should_absorb(kept[-1], n_rows):
-            n_rows += kept[-1].rows.shape[0]
-            tail.insert(0, kept.pop().rows)
-        return self._with(kept + (added._segments if len(tail) == 1 else [self._joined(tail)]))
+            n_rows += kept[-1].n_rows
+            tail = [kept.pop(), *tail]
+        return self._edited(kept + (tail if n_rows == len(added) else [Segment.joined(tail)]))
 
     def without(self, row_numbers: np.ndarray) -> "Index":
         """Return an index that lacks some rows, renumbered as `numpy.delete` would."""
         self._check_editable()
-        keep = np.ones(len(self), dtype=bool)
-        keep[row_numbers] = False
-        if not keep.any():
+        is_gone = np.zeros(len(self), dtype=bool)
+        is_gone[row_numbers] = True
+        if is_gone.all():
             raise ValueError("Cannot remove every row: a model needs at least one.")
-        segments = []
-        for segment, kept in zip(self._segments, np.split(keep, self._starts[1:-1]), strict=True):
-            if kept.all():
-                segments.append(segment)
-            elif kept.any():
-                segments.append(self._joined([segment.rows[kept]]))
-        return self._with(segments)
+        segments, masks = [], np.split(is_gone, self._starts[1:-1])
+        for segment, gone in zip(self._segments, masks, strict=True):
+            if not gone.all():
+                segments.append(segment.without(np.flatnonzero(gone)) if gone.any() else segment)
+        return self._edited(segments)
 
     def nearest(
         self,
@@ -161,17 +190,25 @@ class Index:
         self._check_k(query)
         if not query.size:
             return results.unfilled(0, k)
+        if self._probing is not None and self._probing.helps(k):
+            # The calibration says nothing of a restricted search, so that stays exact.
+            is_plain = radius is None and not query.selector.reads_rows()
+            if is_plain and isinstance(query.rows, np.ndarray):
+                return self._probing.nearest(self._nearest, query)
+        return self._nearest(query)
+
+    def _nearest(self, query: Query) -> Nearest:
+        k = query.width
         if len(self._segments) == 1:
-            distances, rows, _ = self._segments[0].engine(query).search(query)
+            search, query = self._segments[0].prepare(query)
+            distances, rows, _ = search(query)
             return Nearest(distances, rows)
         best = results.unfilled(query.size, k)
         for start, segment, part in self._parts(query):
-            width, limits = (
-                min(k, segment.rows.shape[0]),
-                np.minimum(best.distances[:, -1], part.limits()),
-            )
-            part = part._replace(k=width, width=width, radii=limits if start else part.radii)
-            distances, rows, _ = segment.engine(part).search(part)
+            width = min(k, segment.n_rows)
+            radii = np.minimum(best.distances[:, -1], part.limits()) if start else part.radii
+            search, part = segment.prepare(part._replace(k=width, width=width, radii=radii))
+            distances, rows, _ = search(part)
             if not start:
                 best.distances[:, :width], best.rows[:, :width] = distances, rows
             elif len(gain := np.flatnonzero(rows[:, 0] >= 0)):
@@ -189,7 +226,7 @@ class Index:
             return Within(np.zeros(1, np.int64), np.empty(0), np.empty(0, np.int64))
         found, held = [], 0
         for start, segment, part in self._parts(query):
-            more = gather(segment.engine(part).search, part, held)
+            more = gather(*segment.prepare(part), held)
             found.append(more._replace(rows=more.rows + np.int64(start)) if start else more)
             held += len(more.rows)
         return results.merge_within(found)
@@ -202,7 +239,8 @@ class Index:
         counts = np.zeros(query.size, dtype=np.int64)
         if query.size:
             for _, segment, part in self._parts(query):
-                counts += segment.engine(part).search(part).counts
+                search, stored = segment.prepare(part)
+                counts += search(stored).counts
         return counts
 
     def _query(
@@ -227,12 +265,12 @@ class Index:
             return self.rows[numbers[0] : numbers[-1] + 1]  # no copy, which a memory map needs
         return self.take(numbers)
 
-    def _parts(self, query: Query) -> Iterator[tuple[int, Planner, Query]]:
+    def _parts(self, query: Query) -> Iterator[tuple[int, Segment, Query]]:
         """For each segment: its first row's number, itself, and the query for its rows."""
         for start, segment in zip(self._starts, self._segments, strict=False):
             selector = query.selector
             if len(self._segments) > 1:
-                selector = selector.for_rows(slice(start, start + segment.rows.shape[0]))
+                selector = selector.for_rows(slice(start, start + segment.n_rows))
             yield start, segment, query._replace(selector=selector)
 
     def _admit(self, queries: Any, threads: int) -> Any:
@@ -264,16 +302,31 @@ class Index:
         if self.metric.is_precomputed:
             raise ValueError("Rows of precomputed distances cannot be added or removed; fit again.")
 
-    def _should_absorb(self, segment: Planner, n_rows: int) -> bool:
-        is_small = segment.rows.shape[0] <= max(2 * n_rows, _FEW_VALUES // self.n_columns)
-        fits = segment.rows.shape[0] + n_rows <= _MOST_ROWS
-        return is_small and fits and not storage.is_mapped(segment.rows)
+    def _should_absorb(self, segment: Segment, n_rows: int) -> bool:
+        is_small = segment.n_rows <= max(2 * n_rows, _FEW_VALUES // self.n_columns)
+        fits = segment.n_rows + n_rows <= _MOST_ROWS
+        return is_small and fits and not storage.is_mapped(segment.planner.rows)
 
-    def _joined(self, parts: list[Any]) -> Planner:
-        return Planner(storage.join(parts), self.metric, self.algorithm, self.leaf_size)
+    def _edited(self, segments: list[Segment]) -> "Index":
+        """The cells are made afresh once the rows have doubled or halved since they were made."""
+        index, probing = Index(segments), self._probing
+        is_alike = probing is not None and probing.n_rows / 2 < len(index) < probing.n_rows * 2
+        if is_alike and index._may_be_approximate():
+            return Index(segments, self.recall, probing)
+        return index.with_recall(self.recall, 1)
 
-    def _with(self, segments: list[Planner]) -> "Index":
-        return Index(segments, self.metric, self.algorithm, self.leaf_size)
+    def _sharing_rows(self, other: "Index") -> "Index":
+        """A memory map's segments would otherwise be joined into a copy."""
+        if "rows" in vars(self):
+            other.rows = self.rows
+        return other
+
+    def _may_be_approximate(self) -> bool:
+        return not self._is_sparse and approximate.suits(len(self), self.n_columns, self.metric)
+
+    def _in_cells(self, quantiser: Quantiser, threads: int) -> list[Segment]:
+        cells_of = partial(quantiser.cells_of, threads=threads)
+        return [segment.with_cells(cells_of) for segment in self._segments]
 
 
 def _one_each(radii: Any, n_queries: int) -> np.ndarray:

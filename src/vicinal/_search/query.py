@@ -21,6 +21,8 @@ class Selector(NamedTuple):
     different_rows: np.ndarray  # (rows,): a row must not have the query's key
     different_queries: np.ndarray  # (queries,)
     own_rows: np.ndarray  # (queries,): the row that each query is, which may not answer it
+    cells: np.ndarray  # (rows,): in an approximate search, a row's cell must be one that is probed
+    probed: np.ndarray  # (cells, queries)
 
     @classmethod
     def of(
@@ -31,7 +33,8 @@ class Selector(NamedTuple):
     ) -> Self:
         """Allow the rows that meet every condition given."""
         keys = (np.array(part, np.int64) for pair in (same, different) for part in pair or ((), ()))
-        return cls(np.array(() if among is None else among, bool), *keys, np.empty(0, np.int64))
+        others = np.empty(0, np.int64), np.empty(0, np.int32), np.empty((0, 0), bool)
+        return cls(np.array(() if among is None else among, bool), *keys, *others)
 
     def is_member(self, query: Any, row: Any) -> Any:
         """Whether a row may answer a query. Takes two numbers, or two arrays that broadcast."""
@@ -44,20 +47,24 @@ class Selector(NamedTuple):
             member = member & (self.same_rows[row] == self.same_queries[query])
         if len(self.different_rows):
             member = member & (self.different_rows[row] != self.different_queries[query])
+        if len(self.cells):
+            member = member & self.probed[self.cells[row], query]
         return member
 
     def reads_rows(self) -> bool:
         """Whether there is a mask or a key for each row, which may leave a query few rows."""
-        return len(self.among) + len(self.same_rows) + len(self.different_rows) > 0
+        keys = len(self.same_rows) + len(self.different_rows) + len(self.cells)
+        return len(self.among) + keys > 0
 
     def restricts(self) -> bool:
         return len(self.own_rows) > 0 or self.reads_rows()
 
     def for_queries(self, which: Which) -> Self:
         """The selector for some of the queries."""
-        if not self.restricts():
+        if self is EVERY_ROW:
             return self
         return self._replace(
+            probed=np.ascontiguousarray(self.probed[:, which]) if len(self.probed) else self.probed,
             same_queries=_some(self.same_queries, which),
             different_queries=_some(self.different_queries, which),
             own_rows=_some(self.own_rows, which),

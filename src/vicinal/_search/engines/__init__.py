@@ -12,6 +12,7 @@ Compiled:
 
 - `tree`: the kd-tree and the ball tree, for rows of few columns.
 - `quantised_scan`: lower bounds from 8-bit codes, for other dense rows.
+- `probed_scan`: the same over k-means cells, for approximate searches.
 - `compiled_scan`: every pair, for a distance that has no bound.
 - `bit_scan`: packed bits, for Hamming and Jaccard distances.
 - `inverted_index`: sparse rows.

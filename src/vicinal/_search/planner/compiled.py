@@ -72,6 +72,13 @@ def build(
     )
 
 
+def probed_scan(rows: np.ndarray, metric: Metric, cells: np.ndarray, threads: int) -> Engine:
+    """Build the engine for approximate searches, from the cell of each row."""
+    from vicinal._search.engines.probed_scan import ProbedScan
+
+    return ProbedScan(rows, metric, cells, threads)
+
+
 def _quantised_scan(
     plan: Plan, rows: np.ndarray, metric: Metric, profile: Any, threads: int
 ) -> Engine:

@@ -26,6 +26,7 @@ from vicinal._search.storage import is_mapped
 _SMALLEST_BUILD = 3e-4  # seconds that any compiled engine takes to build
 # A search without kernels runs in slices of this many seconds, and may switch after each.
 _FIRST_SLICE, _SLICE = 0.01, 0.5
+_PROBED_FROM = 2**16  # values; fewer are as quick to search in full as by their cells
 _EXERCISE_VALUES, _EXERCISE_QUERIES = 2**19, 40  # enough to run every kernel of an engine
 
 _planners: "weakref.WeakSet[Planner]" = weakref.WeakSet()
@@ -36,7 +37,7 @@ class Planner(Engine):
 
     def __init__(self, rows: Any, metric: Metric, algorithm: str, leaf_size: int) -> None:
         self.rows, self.metric = rows, metric
-        self._algorithm, self._leaf_size = algorithm, int(leaf_size)
+        self.algorithm, self.leaf_size = algorithm, int(leaf_size)
         self._scan = NumpyScan(rows, metric)
         self._scanned = 0.0  # estimated seconds
         self._engines: dict[Plan | str, Engine] = {}
@@ -47,10 +48,12 @@ class Planner(Engine):
 
     def engine(self, query: Query) -> Engine:
         """The engine for a query, and for any part of it."""
+        if len(query.selector.cells):
+            return self._for_probing(query)
         if not query.selector.reads_rows() or self.metric.is_precomputed:
             return self
-        is_narrow = self.rows.shape[1] <= compiled.NARROW and self._algorithm == "auto"
-        return Subsets(self, self._of_rows, query, is_narrow or self._algorithm.endswith("tree"))
+        is_narrow = self.rows.shape[1] <= compiled.NARROW and self.algorithm == "auto"
+        return Subsets(self, self.like, query, is_narrow or self.algorithm.endswith("tree"))
 
     def search(self, query: Query) -> Output:
         is_dense = isinstance(query.rows, np.ndarray)
@@ -61,7 +64,7 @@ class Planner(Engine):
             return PrecomputedGraph().search(query)
         if self.metric.formula is None:
             return self._scan.search(query)
-        kind = _type_names(self.metric.formula), self.rows.dtype.str, self._algorithm, *form
+        kind = _type_names(self.metric.formula), self.rows.dtype.str, self.algorithm, *form
         kind += (self.rows.shape[1].bit_length(),)
         scan = uncompiled.full_scan(self.rows, self.metric)
         if not is_dense:  # which NumPy cannot scan
@@ -78,8 +81,23 @@ class Planner(Engine):
             self._profile = DataProfile.of(self.rows, self.metric.transform(self.rows))
         return self._profile
 
-    def _of_rows(self, rows: Any) -> "Planner":
-        return Planner(rows, self.metric, self._algorithm, self._leaf_size)
+    def like(self, rows: Any) -> "Planner":
+        """A planner with the same settings, for other rows."""
+        return Planner(rows, self.metric, self.algorithm, self.leaf_size)
+
+    def _for_probing(self, query: Query) -> Engine:
+        """Only a kernel gains from probing few cells, so a large segment waits for it."""
+        if self.rows.size < _PROBED_FROM:
+            return self
+        key = "probed_scan", _type_names(self.metric.formula), self.rows.dtype.str
+        build = partial(
+            compiled.probed_scan, self.rows, self.metric, query.selector.cells, query.threads
+        )
+        engine = partial(self._built, Plan("probed_scan"), build)
+        is_allowed = compiling.may_pay(key, np.inf)
+        if is_allowed and readiness.compile_now(key, lambda: engine().search(query.take(slice(1)))):
+            return engine()
+        return self
 
     def _in_slices(
         self, query: Query, kind: tuple, form: Hashable, scan: uncompiled.Estimate
@@ -138,13 +156,13 @@ class Planner(Engine):
             return None
         plan = Plan("inverted_index")
         if isinstance(query.rows, np.ndarray):
-            plan = compiled.choose(self.rows, self.metric, self._algorithm, self.profile)
+            plan = compiled.choose(self.rows, self.metric, self.algorithm, self.profile)
         key = *kind[:-1], tuple(plan)
         if not compiling.pays(key, kind, ahead):
             exercise = partial(self._exercise_for_child, plan, query)
             compiling.prepare(key, kind, ahead, query.threads, exercise)
             return None
-        arguments = plan, self.rows, self.metric, self._leaf_size, self.profile, query.threads
+        arguments = plan, self.rows, self.metric, self.leaf_size, self.profile, query.threads
         engine = partial(self._built, plan, partial(compiled.build, *arguments))
         if not readiness.compile_now(key, lambda: engine().search(_few(query))):
             return None
