@@ -70,6 +70,14 @@ def test_one_table_is_joined_with_its_other_rows(shell):
     assert "text unlike any in firms.csv were not matched: 1" in result.stderr
 
 
+def test_one_huge_cell_that_no_row_matches_costs_little(shell):
+    Path("left.csv").write_text("x\n" + "1\n" * 20_000)
+    Path("right.csv").write_text(f"x,note\n1,near\n9,{'z' * 2_000_000}\n")
+    assert [row["note"] for row in shell.rows("join left.csv right.csv --on x")] == 20_000 * [
+        "near"
+    ]
+
+
 def test_text_makes_a_category_of_numbers(shell):
     Path("left.csv").write_text("zip\n10\n12\n")
     Path("right.csv").write_text("zip\n11\n10\n")

@@ -40,7 +40,7 @@ class SavedModel:
         """Read the model's columns as in training, whatever this block happens to hold."""
         # A group's identifier is no feature, but it lets the model flag a group that is new.
         present = set(map(key, block.names))
-        groups = self.summary.shifts.index if self.summary.shifts is not None else []
+        groups = [] if self.summary.shifts is None else self.summary.shifts.index.tolist()
         optional = {name: "text" for name in groups if key(name) in present}
         return block.frame_as(optional | self._kinds)
 

@@ -90,9 +90,10 @@ def _adjustments(parts: Explanation, by_column: pd.DataFrame, size: int) -> pd.D
     effects = by_column.abs().mul(votes, axis=0).sum()
     named = by_column[effects[effects > 0].nlargest(_MOST_ADJUSTMENTS).index]
     other = by_column.drop(columns=named.columns).sum(axis=1)
-    columns = [figures["target"].rename("own"), named.add_prefix("+ ")]
-    columns += [other.rename("+ other")] * bool(other.any())
-    values = pd.concat([*columns, figures["adjusted"]], axis=1)
+    values = pd.concat([figures["target"].rename("own"), named.add_prefix("+ ")], axis=1)
+    if other.any():
+        values["+ other columns"] = other
+    values["adjusted"] = figures["adjusted"]
 
     table = values[:size].assign(vote=votes).set_axis(list(parts.neighbors["row"][:size]))
     if rest := votes[size:].sum():

@@ -18,6 +18,7 @@ from vicinal._join.frames import leading_columns
 from vicinal._join.joiner import Joiner
 
 _ROWS_AT_ONCE = 1 << 16
+_BYTES_AT_ONCE = 1 << 26
 
 
 def join(
@@ -61,9 +62,20 @@ def join(
             with _locating(block):
                 for matches in joiner.matches(block.frame_as(joiner.left_kinds()), block.start):
                     leading = leading_columns(matches, block.start)
-                    sides = left_table.take(matches.left), right_table.take(leading[1])
-                    write(pa.table([*leading, *sides[0].columns, *sides[1].columns], names))
+                    for rows in _slices(len(matches.left), right_table):
+                        own, theirs = (
+                            left_table.take(matches.left[rows]),
+                            right_table.take(leading[1][rows]),
+                        )
+                        columns = [*(each[rows] for each in leading), *own.columns, *theirs.columns]
+                        write(pa.table(columns, names))
     joiner.warn(left, right or left)
+
+
+def _slices(n_matches: int, right: pa.Table) -> Iterator[slice]:
+    """Cut the matches into pieces: to take a row, Arrow reserves the mean size of a row."""
+    size = max(1, _BYTES_AT_ONCE * len(right) // (right.nbytes + 1))
+    return (slice(first, first + size) for first in range(0, n_matches, size))
 
 
 def _pairs(right: Block, options: Iterable[str]) -> list[Pair]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -58,7 +59,7 @@ class LocalDates:
         day, time, half = pc.extract_regex(distinct.dictionary, _LOCAL).flatten()
         days = day.fill_null("").dictionary_encode()
         self._day_places = days.indices.to_numpy()[places]
-        self._days = [_numbers_of(text) for text in days.dictionary.to_pylist()]
+        self._days = [_Day.of(text) for text in days.dictionary.to_pylist()]
         clocks = pc.binary_join_element_wise(time, half, "").fill_null("").dictionary_encode()
         self._times_of_day = _parse_clocks(clocks.dictionary)[clocks.indices.to_numpy()[places]]
 
@@ -73,35 +74,44 @@ class LocalDates:
 
     def parse(self, order: str | None) -> Times:
         """Return the times, with NaT for a cell that is no date or whose date does not exist."""
-        days = np.array([_parse_day(*parts, order) for parts in self._days], "M8[s]")
+        days = np.array([day.parse(order) for day in self._days], "M8[s]")
         return days[self._day_places] + self._times_of_day
 
     def _misfits(self, order: str | None) -> list[bool]:
+        return [day.is_misfit(order) for day in self._days]
+
+
+class _Day(NamedTuple):
+    """The parts of a date, in the order in which they are written."""
+
+    first: int
+    second: int
+    year: str
+    order: str | None = None  # where the name of a month shows it
+
+    @classmethod
+    def of(cls, text: str) -> _Day:
+        first, second, year = re.findall(r"\w+", text.casefold()) or ("0", "0", "")
+        if first.isalpha():
+            return cls(_MONTHS.index(first[:3]) + 1, int(second), year, MONTH_FIRST)
+        if second.isalpha():
+            return cls(int(first), _MONTHS.index(second[:3]) + 1, year, DAY_FIRST)
+        return cls(int(first), int(second), year)
+
+    def is_misfit(self, order: str | None) -> bool:
+        if self.order:
+            return False
         if order is None:
-            return [fixed is None and first != second for first, second, _, fixed in self._days]
-        month = 1 if order == DAY_FIRST else 0
-        return [parts[3] is None and int(parts[month]) > 12 for parts in self._days]
+            return self.first != self.second
+        return (self.second if order == DAY_FIRST else self.first) > 12
 
-
-def _numbers_of(text: str) -> tuple[int, int, str, str | None]:
-    """Return a date's first two parts as numbers, its year, and the order if a name shows it."""
-    first, second, year = re.findall(r"\w+", text.casefold()) or ("0", "0", "")
-    if first.isalpha():
-        return _MONTHS.index(first[:3]) + 1, int(second), year, MONTH_FIRST
-    if second.isalpha():
-        return int(first), _MONTHS.index(second[:3]) + 1, year, DAY_FIRST
-    return int(first), int(second), year, None
-
-
-def _parse_day(
-    first: int, second: int, year: str, own_order: str | None, order: str | None
-) -> datetime.datetime | None:
-    layout = "%d %m" if (own_order or order) == DAY_FIRST else "%m %d"
-    layout += " %y" if len(year) == 2 else " %Y"
-    try:
-        return datetime.datetime.strptime(f"{first} {second} {year}", layout)
-    except ValueError:
-        return None
+    def parse(self, order: str | None) -> datetime.datetime | None:
+        layout = "%d %m" if (self.order or order) == DAY_FIRST else "%m %d"
+        layout += " %y" if len(self.year) == 2 else " %Y"
+        try:
+            return datetime.datetime.strptime(f"{self.first} {self.second} {self.year}", layout)
+        except ValueError:
+            return None
 
 
 def _parse_clocks(texts: pa.Array) -> NDArray[np.timedelta64]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from operator import ne
 from typing import NamedTuple
 
 import numpy as np
@@ -113,7 +114,7 @@ def _looks_like_data(first: list[str], body: list[list[str]]) -> bool:
     """Compare each cell of the first row with the cells below it."""
     # A row that recurs is data, unless the others show it to be a header, as where files were put
     # end to end.
-    others = [row for row in body if _trimmed(row[: len(first)]) != first]
+    others = [row for row in body if any(map(ne, map(str.strip, row), first))]
     is_data, numbers = len(others) < len(body), []
     for place, cell in enumerate(first):
         below = [row[place].strip() for row in others if place < len(row)]

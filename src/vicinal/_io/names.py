@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 def key(value: object) -> str:
     """Return the form under which names and categories are compared. Model files hold it."""
     text = unicodedata.normalize("NFKC", str(value)).strip().casefold()
-    # A column of whole numbers turns to floats when it gains a gap; 3.0 is still category 3.
+    # A column of whole numbers turns to floats if one is missing, and 3.0 is still category 3.
     return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text
 
 

@@ -104,9 +104,9 @@ class TableEncoder:
                 numbers.append(reader.encode(parsed))
                 is_missing, is_unseen = is_missing | parsed.missing, is_unseen | parsed.unread
             else:
-                codes, distinct = pd.factorize(_as_labels(column))
-                texts.append(reader.points(distinct.tolist())[codes])
-                is_missing |= codes < 0
+                places, distinct = pd.factorize(_as_labels(column))
+                texts.append(reader.points(distinct.tolist())[places])
+                is_missing |= places < 0
         codes = None
         if self._keys is not None:
             labels = self._labels(keys)

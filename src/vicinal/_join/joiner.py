@@ -135,8 +135,9 @@ class Joiner:
         if queries.texts:
             widest = MAX_TEXT_DISTANCE if limit is None or self._is_combined else UNRELATED_DISTANCE
             radius = widest if radius is None else min(radius, widest)
+        keys = self._points.keys
         selector = Selector.of(
-            same=None if queries.keys is None else (self._points.keys, queries.keys),
+            same=None if keys is None or queries.keys is None else (keys, queries.keys),
             different=(self._rows, numbers) if self._is_self_join else None,
         )
         found = self._neighbors(_searched(queries), k, radius, selector)

@@ -11,6 +11,7 @@ from xml.etree.ElementTree import ParseError
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from vicinal._io.cells import Cells, below_header
 from vicinal._io.compression import DAMAGE
@@ -18,6 +19,8 @@ from vicinal._io.formats._sheet_sizes import Range, check_xlsx, measure_ods
 from vicinal._io.header import SAMPLE_LINES, Header, find_header
 from vicinal._io.options import ReadOptions
 from vicinal._io.text_arrays import without
+
+_LARGEST_PLAIN = 1e9  # Arrow writes larger numbers with an exponent.
 
 
 def read(stream: IO[bytes], options: ReadOptions) -> Iterator[Cells]:
@@ -33,13 +36,9 @@ def read(stream: IO[bytes], options: ReadOptions) -> Iterator[Cells]:
             row[left : right + 1] = rows[top][left : left + 1] * len(row[left : right + 1])
     if not rows[header.first_row :]:
         return
-    values = list(zip(*rows[header.first_row :], strict=True))
-    columns = [pa.array([_spell(value) or None for value in part], pa.string()) for part in values]
-    cells = below_header(columns, lines[header.first_row :], header, None)
-    texts = {
-        name: without(cells.table[name], pa.array(list(map(_is_number, values[place]))))
-        for place, name in header.names.items()
-    }
+    columns, numeric = zip(*map(_as_text, zip(*rows[header.first_row :], strict=True)), strict=True)
+    cells = below_header(list(columns), lines[header.first_row :], header, None)
+    texts = {name: without(cells.table[name], numeric[i]) for i, name in header.names.items()}
     yield cells._replace(stored_as_text=pa.table(texts))
 
 
@@ -104,11 +103,19 @@ def _find_header(
 
 
 def _is_blank(row: list[Any]) -> bool:
-    return row.count("") == len(row) or all(isinstance(v, str) and not v.strip() for v in row)
+    return not any(str(value).strip() for value in row)
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, float | int | datetime.timedelta)
+def _as_text(values: tuple[Any, ...]) -> tuple[pa.Array, pa.Array]:
+    """Spell a column's cells as text, and mark those that the sheet stores as numbers."""
+    kinds = set(map(type, values))
+    if kinds == {float} and min(values) > -_LARGEST_PLAIN and max(values) < _LARGEST_PLAIN:
+        return pa.array(values, pa.float64()).cast(pa.string()), pa.repeat(True, len(values))
+    if kinds == {str}:
+        text = pa.array(values, pa.string())
+        return without(text, pc.equal(text, "")), pa.repeat(False, len(values))
+    numeric = [isinstance(value, float | int | datetime.timedelta) for value in values]
+    return pa.array([_spell(value) or None for value in values], pa.string()), pa.array(numeric)
 
 
 def _spell(value: object) -> str:
