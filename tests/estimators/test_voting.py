@@ -264,3 +264,14 @@ def test_a_weights_function_sees_all_the_queries_at_once(voters, monkeypatch):
     monkeypatch.setattr(batches, "NEIGHBORS_PER_BATCH", 50)
     monkeypatch.setattr(batches, "NEIGHBORS_PER_SEARCH", 150)
     assert_array_equal(model.predict(QUERIES), expected)
+
+
+@pytest.mark.parametrize("shape", [(300,), (300, 1), (300, 3), (300, 40)])
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+def test_many_outputs_are_averaged_as_each_is_alone(shape, weights):
+    y = np.random.default_rng(0).random(shape)
+    model = RadiusNeighborsRegressor(2, weights=weights)
+    alone = [model.fit(GRID, column).predict(QUERIES) for column in y.reshape(300, -1).T]
+    assert_allclose(model.fit(GRID, y).predict(QUERIES).reshape(80, -1).T, alone, rtol=1e-14)
+    with pytest.warns(UserWarning, match="no neighbors"):
+        assert_array_equal(model.predict([[99, 99, 99]]), np.full((1, *shape[1:]), np.nan))

@@ -28,8 +28,10 @@ class Mean(NamedTuple):
 
     def predict(self, neighbors: Neighborhoods) -> np.ndarray:
         sums, weights = neighbors.weighted_sums(self.values), neighbors.weight_sums()
-        sums /= weights if sums.ndim == 1 else weights[:, None]
-        return sums
+        if sums.ndim == 1:
+            return sums / weights
+        sums = sums.astype(np.float64, copy=False)  # the sums of no queries are integers
+        return np.divide(sums, weights[:, None], out=sums)
 
     def sweep(self, neighbors: Neighborhoods, sizes: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Yield the predictions from each query's first neighbours, for each of `sizes`."""
