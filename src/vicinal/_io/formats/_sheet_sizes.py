@@ -10,10 +10,14 @@ from __future__ import annotations
 import io
 import posixpath
 import re
+import string
 import zipfile
 from dataclasses import dataclass, field
 from typing import IO
 from xml.etree import ElementTree
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 Range = tuple[tuple[int, int], tuple[int, int]]
 """The row and column of the first cell and of the last, from 0."""
@@ -25,7 +29,9 @@ _ALWAYS_READ = 2_000_000  # cells in the rectangle, however few are filled
 _MOST_CELLS_PER_VALUE = 100  # in a larger rectangle
 _CHUNK_BYTES = 1 << 22
 # A cell that has only a style is an empty element, <c .../>, and Calamine skips it.
-_XLSX_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]+)(\d+)["'][^<>]*(?<!/)>(?!</)""")
+_XLSX_CELL = re.compile(
+    rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]+\d{1,18})["'][^<>]*(?<!/)>(?!</)"""
+)
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
@@ -87,16 +93,19 @@ def _measure_xlsx(xml: IO[bytes]) -> SheetShape:
         text, bracket, last_tag = (rest + chunk).rpartition(b"<")
         rest = bracket + last_tag[:1024]
         if cells := _XLSX_CELL.findall(text):
-            columns, rows = (set(part) for part in zip(*cells, strict=True))
-            shape.n_rows = max(shape.n_rows, *map(int, rows))
+            places = pa.array(cells, pa.string())
+            rows = pc.ascii_ltrim(places, string.ascii_letters).cast(pa.int64())
+            columns = pc.ascii_rtrim(places, string.digits).unique().to_pylist()
+            shape.n_rows = max(shape.n_rows, pc.max(rows).as_py())
             shape.n_columns = max(shape.n_columns, *map(_column_number, columns))
             shape.n_values += len(cells)
     return shape
 
 
-def _column_number(letters: bytes) -> int:
+def _column_number(letters: str) -> int:
     """Return 1 for A, 27 for AA, and so on."""
-    return sum((code - 64) * 26**power for power, code in enumerate(letters.upper()[::-1][:9]))
+    digits = (ord(letter) - ord("A") + 1 for letter in letters.upper()[::-1][:9])
+    return sum(digit * 26**power for power, digit in enumerate(digits))
 
 
 def _measure_ods(xml: IO[bytes]) -> dict[str, SheetShape]:
