@@ -20,7 +20,7 @@ LABELS = [
     *(f"weighted:{p}" for p in (0.5, 1, 2, 3.5, "inf")),
     *WEIGHABLE,
     *(f"{name}:w" for name in WEIGHABLE),
-    *["seuclidean", "mahalanobis", "cosine", "haversine", "nan_euclidean"],
+    *["seuclidean", "mahalanobis", "cosine", "haversine", "nan_euclidean", "inner_product"],
     *["jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule"],
 ]
 

@@ -48,7 +48,7 @@ class Summed(NamedTuple):
         return self.terms.finish(sums)
 
     def is_sound(self, sums: tuple) -> Lanes:
-        return sums[0] >= 0.0
+        return sums[0] == sums[0]
 
     def distance(self, row: np.ndarray, query: np.ndarray) -> float:
         return self.terms.finish(sums_of(self.terms, row, query))

@@ -54,6 +54,7 @@ class Metric:
     counts_columns = False
     splits_by_column = True
     is_precomputed = False
+    is_inner_product = False
     takes_sparse = False
     takes_nan = False
     thread_safe = True

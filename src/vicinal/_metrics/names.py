@@ -10,6 +10,7 @@ from vicinal._metrics.distances import (
     angular,
     counting,
     haversine,
+    inner_product,
     mahalanobis,
     minkowski,
     nan_euclidean,
@@ -29,6 +30,7 @@ _POWER_NAMES = {1.0: "manhattan", 2.0: "euclidean", np.inf: "chebyshev"}
 _PLAIN: dict[str, Callable[..., Metric]] = {
     "cosine": angular.CosineMetric,
     "haversine": haversine.HaversineMetric,
+    "inner_product": inner_product.InnerProductMetric,
     "precomputed": supplied.PrecomputedMetric,
 }
 _WITH_WIDTH: dict[str, Callable[..., Metric]] = {

@@ -1,5 +1,7 @@
 """The engines. Each answers any `Query` on one segment of rows, and all give the same answer.
 
+`inner_product` turns its search into a Euclidean one, for any of the rest.
+
 Without the compiler:
 
 - `numpy_scan`: every pair, in NumPy.

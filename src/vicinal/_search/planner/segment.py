@@ -13,6 +13,7 @@ import numpy as np
 from vicinal._jit import health, readiness
 from vicinal._metrics import Metric
 from vicinal._search.engines import Engine
+from vicinal._search.engines.inner_product import InnerProduct
 from vicinal._search.engines.numpy_scan import NumpyScan
 from vicinal._search.engines.precomputed import PrecomputedGraph
 from vicinal._search.planner import compiled, compiling, uncompiled
@@ -71,6 +72,8 @@ class Planner(Engine):
             return self._in_slices(query, kind, form, scan._replace(call=np.inf))
         scanning = scan.seconds(query, is_built=True)
         if self._scanned + scanning > min(_SMALLEST_BUILD, compiling.LOAD_SECONDS):
+            if self.metric.is_inner_product:
+                return self._inner_product(query.threads).search(query)
             return self._in_slices(query, kind, form, scan)
         self._scanned += scanning
         compiling.record(kind, scanning, 1)
@@ -98,6 +101,11 @@ class Planner(Engine):
         if is_allowed and readiness.compile_now(key, lambda: engine().search(query.take(slice(1)))):
             return engine()
         return self
+
+    def _inner_product(self, threads: int) -> Engine:
+        planner_of = partial(Planner, algorithm=self._algorithm, leaf_size=self._leaf_size)
+        build = partial(InnerProduct, self.rows, self.metric, planner_of, threads)
+        return self._built("inner_product", build)
 
     def _in_slices(
         self, query: Query, kind: tuple, form: Hashable, scan: uncompiled.Estimate
