@@ -24,7 +24,7 @@ def test_editing_the_array_afterwards_changes_nothing():
         ("u1", "u1"),
         ("i2", "i2"),
         ("?", "u1"),
-        ("f2", "f4"),
+        ("f2", "f2"),
         ("i8", "f8"),
         (">f8", "f8"),
     ],

@@ -251,7 +251,7 @@ class Index:
             queries = np.arange(len(self))
         if queries.ndim == 1 and queries.dtype.kind in "iu":
             selector = selector._replace(own_rows=queries.astype(np.int64))
-            queries = self._own_rows(selector.own_rows)
+            queries = storage.widened(self._own_rows(selector.own_rows))
         else:
             queries = self._admit(queries, threads)
         if given is not None:

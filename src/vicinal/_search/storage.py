@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from vicinal._metrics import Metric
+from vicinal._search.points import widened
 from vicinal._search.threads import pieces, run
 
 # Values copied and checked in one go, so that the check reads them from the processor's cache.
@@ -16,11 +17,12 @@ _FEW = 64
 _LARGEST = 1e150
 _SMALLEST = 1e-130
 
-_KEPT = ("float64", "float32", "int8", "uint8", "int16", "uint16")
+_KEPT = ("float64", "float32", "float16", "int8", "uint8", "int16", "uint16")
 _STORED_AS: dict[np.dtype, np.dtype] = {np.dtype(name): np.dtype(name) for name in _KEPT} | {
     np.dtype("bool"): np.dtype("uint8"),
-    np.dtype("float16"): np.dtype("float32"),
 }
+# A kernel may put one row of float16 on its stack, so wider rows are stored in float32.
+_WIDEST_FLOAT16 = 2**16
 _FLOAT64 = np.dtype("float64")
 _highest, _lowest = np.maximum.reduce, np.minimum.reduce
 
@@ -31,6 +33,8 @@ def own(rows: Any, metric: Metric, threads: int) -> Any:
         return _checked_sparse(rows, metric)
     metric.check(rows)
     dtype = _STORED_AS.get(rows.dtype, _FLOAT64)
+    if dtype == np.float16 and rows.shape[1] > _WIDEST_FLOAT16:
+        dtype = np.dtype(np.float32)
     if is_mapped(rows) and rows.flags.c_contiguous and rows.dtype == dtype:
         kept = np.asarray(rows)
         _check_blocks(kept, metric, threads)
@@ -46,7 +50,7 @@ def borrow(queries: Any, metric: Metric, threads: int) -> Any:
     if not isinstance(queries, np.ndarray):
         return _checked_sparse(queries, metric)
     metric.check(queries)
-    queries = np.ascontiguousarray(queries, _STORED_AS.get(queries.dtype, _FLOAT64))
+    queries = widened(np.ascontiguousarray(queries, _STORED_AS.get(queries.dtype, _FLOAT64)))
     if queries.size <= _BLOCK:
         _check_values(queries, metric)
     else:
@@ -105,6 +109,10 @@ def _check_values(rows: Any, metric: Metric) -> None:
     values = rows if isinstance(rows, np.ndarray) else rows.data
     if not values.size or (values.dtype.kind != "f" and metric.gain == 1):
         return
+    if values.dtype == np.float16:
+        # NumPy compares these slowly. Their sizes are in the order of their bits, NaN last.
+        sizes = values.view(np.uint16) & 0x7FFF
+        values = widened(values if metric.takes_nan else sizes.max(keepdims=True).view(np.float16))
     if metric.takes_nan:
         values = np.where(np.isnan(values), 0, values)
     if values.size <= _FEW and metric.survives_underflow and _length(values) <= _LARGEST:

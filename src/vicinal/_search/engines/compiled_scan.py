@@ -15,6 +15,7 @@ from vicinal._jit.compiler import kernel, subroutine
 from vicinal._jit.simd import bits, columns, lesser, load, lowest_bit, row_starts, splat, store
 from vicinal._metrics import Metric
 from vicinal._search.engines import Engine
+from vicinal._search.kernels.halves import for_kernels
 from vicinal._search.kernels.in_order import InOrder
 from vicinal._search.points import frozen
 from vicinal._search.query import Query
@@ -32,7 +33,8 @@ _LARGEST = float(np.finfo(np.float64).max)
 
 class CompiledScan(Engine):
     def __init__(self, rows: np.ndarray, metric: Metric) -> None:
-        self._rows, self._metric = frozen(rows), metric
+        self._formula, self._rows = for_kernels(metric.formula, frozen(rows))
+        self._metric = metric
 
     def search(self, query: Query) -> Output:
         output, (n_rows, n_columns) = Output.empty(query.size, query.width), self._rows.shape
@@ -43,7 +45,7 @@ class CompiledScan(Engine):
             slots = min(len(queries), _GROUP, 1 + _GROUP_PLACES // (query.width + 1))
             results = result_set(query, output, np.arange(block.start, block.stop), slots)
             panel, order = np.empty((n_columns, _PANEL)), InOrder.of(slots)
-            _scan(self._metric.formula, self._rows, queries, numbers, panel, results, order)
+            _scan(self._formula, self._rows, queries, numbers, panel, results, order)
 
         most = int(_TASK_VALUES / (n_rows * (n_columns * self._metric.column_cost**2 + 16)))
         run(search_block, pieces(query.size, most, query.threads), query.threads)

@@ -7,6 +7,7 @@ import numpy as np
 from vicinal._metrics.formulas import Whole
 from vicinal._metrics.norms import TINY, Norm
 from vicinal._metrics.transforms import Transform, relative_reach
+from vicinal._search.kernels.halves import for_kernels
 from vicinal._search.points import rounding
 
 # A kernel returns after about this long at most, so that Python can see a Ctrl-C.
@@ -50,10 +51,11 @@ class QueryContext(NamedTuple):
         scales = slack[:0]
         if transform is not None and transform.relative:
             scales, slack = slack, np.zeros(len(slack))
+        measuring, readable = for_kernels(formula, rows)
         return cls(
-            formula,
+            measuring,
             norm,
-            rows,
+            readable,
             queries,
             points,
             slack,

@@ -103,7 +103,7 @@ class Planner(Engine):
         return self
 
     def _inner_product(self, threads: int) -> Engine:
-        planner_of = partial(Planner, algorithm=self._algorithm, leaf_size=self._leaf_size)
+        planner_of = partial(Planner, algorithm=self.algorithm, leaf_size=self.leaf_size)
         build = partial(InnerProduct, self.rows, self.metric, planner_of, threads)
         return self._built("inner_product", build)
 

@@ -7,6 +7,7 @@ import numpy as np
 from vicinal._jit import int64, jittable, uint32, uint64
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import greater, lesser, lowest_bit
+from vicinal._search.kernels.halves import as_bits
 from vicinal._search.kernels.partition.nodes import AXIS, FLAT, LEAF, LEFT, START, STOP, Partition
 
 _SAMPLE = 64
@@ -35,7 +36,7 @@ def grow(
     part.nodes[0] = 0, size, LEAF, 0
     scratch = np.empty(size, np.uint32), np.empty(size + 1, np.int32)
     sample = np.empty(_SAMPLE, np.uint32), np.empty(_SAMPLE)
-    count = _grow(part, _Task(points, rows, numbers, leaf_size, *scratch, *sample))
+    count = _grow(part, _Task(points, as_bits(rows), numbers, leaf_size, *scratch, *sample))
     return Partition(places, part.nodes[:count].copy(), part.cuts[:count].copy())
 
 
