@@ -22,7 +22,7 @@ from vicinal import (
 )
 from vicinal._estimators import folds
 from vicinal._neighborhoods import batches
-from vicinal._search import Corpus
+from vicinal._search import Index
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(0, 4, (90, 3)) / 10  # copies and decimal ties everywhere
@@ -164,8 +164,8 @@ def test_batches_change_no_score(monkeypatch, scoring, cv):
 
 
 def test_one_search_serves_every_k_and_weighting(monkeypatch):
-    searches, nearest = [], Corpus.nearest
-    monkeypatch.setattr(Corpus, "nearest", lambda *args: searches.append(1) or nearest(*args))
+    searches, nearest = [], Index.nearest
+    monkeypatch.setattr(Index, "nearest", lambda *args: searches.append(1) or nearest(*args))
     KNeighborsClassifierCV(weights=GRID["weights"], p=[1, 2], cv=3).fit(X, LABELS)
     assert len(searches) == 2 * 3
 

@@ -17,6 +17,4 @@ from vicinal._search.results import Nearest, Within, merge
 from vicinal._search.threads import thread_count
 from vicinal._search.warming import warm_up
 
-Corpus = Index
-
 __all__ = ["Index", "Nearest", "Selector", "Within", "merge", "thread_count", "warm_up"]

@@ -310,7 +310,9 @@ class Index:
     def _edited(self, segments: list[Segment]) -> "Index":
         """The cells are made afresh once the rows have doubled or halved since they were made."""
         index, probing = Index(segments), self._probing
-        is_alike = probing is not None and probing.n_rows / 2 < len(index) < probing.n_rows * 2
+        is_alike = (
+            probing is not None and 1 / 2 < len(index) / max(probing.calibration.n_rows, 1) < 2
+        )
         if is_alike and index._may_be_approximate():
             return Index(segments, self.recall, probing)
         return index.with_recall(self.recall, 1)

@@ -12,7 +12,6 @@ from vicinal._search.memory import for_output
 from vicinal._search.query import Query, Which
 from vicinal._search.threads import pieces, run
 
-_IN_CACHE = 1 << 14  # values
 _FEW_PAIRS = 256
 
 
@@ -143,33 +142,6 @@ def merge_within(parts: Sequence[Within]) -> Within:
     _, distances, rows = _sorted_pairs(query, distances, rows, len(parts[0].offsets))
     offsets = np.sum([part.offsets for part in parts], axis=0)
     return Within(offsets, distances, rows)
-
-
-def without_self(found: Nearest, own_rows: np.ndarray) -> Nearest:
-    """Drop ``own_rows[i]`` from query ``i``, or its farthest row where copies crowded that out.
-
-    The result takes over the memory of `found`, since new pages cost a good part of a search.
-    """
-    n_queries, k = found.rows.shape[0], found.rows.shape[1] - 1
-    late = np.flatnonzero(found.rows[:, 0] != own_rows)
-    keep = found.rows[late] != own_rows[late, None]
-    keep[keep.all(axis=1), -1] = False
-
-    def shortened(whole: np.ndarray) -> np.ndarray:
-        whole[late, 1:] = whole[late][keep].reshape(len(late), k)
-        kept = whole.reshape(-1)[: n_queries * k].reshape(n_queries, k)
-        for block in pieces(n_queries, _IN_CACHE // (k + 1)):
-            kept[block] = whole[block, 1:]
-        return kept
-
-    return Nearest(*map(shortened, found))
-
-
-def without_self_within(found: Within, own_rows: np.ndarray) -> Within:
-    """Drop ``own_rows[i]`` from the rows within query ``i``'s radius."""
-    keep = found.rows != own_rows.repeat(np.diff(found.offsets))
-    dropped = np.searchsorted(np.flatnonzero(~keep), found.offsets)
-    return Within(found.offsets - dropped, found.distances[keep], found.rows[keep])
 
 
 def unfilled(n_queries: int, width: int) -> Nearest:

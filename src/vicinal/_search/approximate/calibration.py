@@ -9,6 +9,7 @@ from vicinal._metrics import Metric
 from vicinal._search.approximate.probing import (
     CALIBRATED,
     MOST_NEIGHBOURS,
+    Calibration,
     Probing,
     Search,
     probing,
@@ -20,7 +21,7 @@ from vicinal._search.query import EVERY_ROW, Query
 _FEWEST_ROWS, _FEWEST_COLUMNS = 10_000, 24
 _MOST_SCANNED = 0.6  # of the rows; if probing takes more, the same is true
 _QUERIES = 1024
-_USUAL = 0.98  # the share of the rows whose lengths count as usual
+_USUAL_LENGTHS, _USUAL_OFFSETS = 0.98, 0.9  # the shares of the rows that count as usual
 # The sample's recall may overstate that of other queries. So it must beat the recall asked for by
 # this many standard errors, less a shortfall that nobody would notice.
 _STANDARD_ERRORS, _SHORTFALL = 2.5, 0.003
@@ -56,10 +57,10 @@ def calibrated(
     search, cells = in_cells(quantiser)
 
     factors, usual = np.empty((2, len(CALIBRATED)))
-    result = Probing(quantiser, _SQUARED[name], factors, usual, n_rows)
+    result = Probing(quantiser, _SQUARED[name], Calibration(factors, usual, 1.0, n_rows))
     selector, k = EVERY_ROW._replace(own_rows=own_rows), MOST_NEIGHBOURS
     query = Query(index.take(own_rows), k, k, None, selector, threads)
-    excesses, _, near = result.own_cells(search, query)
+    excesses, offsets, near = result.start(search, query)
     exact = search(probing(query, np.ones(excesses.shape, bool)))
     needed = np.take_along_axis(excesses.T, cells[exact.rows], axis=1)
     sizes = np.bincount(cells, minlength=len(excesses))
@@ -70,8 +71,9 @@ def calibrated(
             )
             scanned = sizes @ np.count_nonzero(excesses <= factor * lengths, axis=1)
         factors[place] = factor if scanned <= _MOST_SCANNED * n_rows * _QUERIES else np.inf
-        usual[place] = np.quantile(lengths, _USUAL, method="lower")
-    return result
+        usual[place] = np.quantile(lengths, _USUAL_LENGTHS, method="lower")
+    usual_offset = float(np.quantile(offsets, _USUAL_OFFSETS, method="lower"))
+    return Probing(quantiser, result.squared, Calibration(factors, usual, usual_offset, n_rows))
 
 
 def _factor(needed: np.ndarray, recall: float) -> float:

@@ -6,13 +6,14 @@ distance from the query to the border of the two cells, so the query probes the 
 
     excess <= factor * r.
 
-The factor is calibrated for each k. A query with a larger r than nearly any row has is unlike the
-rows, and the calibration says nothing of it. Its factor rises steeply, until it probes every cell.
+The factor is calibrated for each k, on rows. That says nothing of a query that is unlike them: one
+whose r is larger than nearly any row's, or that lies farther out in its cell. Its factor therefore
+rises steeply, until it probes every cell.
 """
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -32,37 +33,47 @@ _BLOCK = 1024  # queries that share each cell's codes while those are in the cac
 Search = Callable[[Query], Nearest]  # exact, among the rows that the query's selector allows
 
 
+class Calibration(NamedTuple):
+    # For each k that is CALIBRATED. An infinite factor means that exact search is as quick.
+    factors: np.ndarray
+    usual_lengths: np.ndarray
+    usual_offset: float
+    n_rows: int  # that the index had at the time
+
+
+class Start(NamedTuple):
+    """What some queries learn from their own cells."""
+
+    excesses: np.ndarray  # (cells, queries), which is 0 for a query's own
+    offsets: np.ndarray  # (queries,): the distance from the centre, over that of the cell's rows
+    near: Nearest
+
+
 class Probing:
-    """A quantiser, and for each of the `CALIBRATED` values of k a factor and a usual length.
+    """A quantiser and its calibration. A distance that is `squared` is the square of a length."""
 
-    An infinite factor means that so many cells would be probed that exact search is as quick.
-    """
-
-    def __init__(
-        self,
-        quantiser: Quantiser,
-        squared: bool,
-        factors: np.ndarray,
-        usual: np.ndarray,
-        n_rows: int,
-    ) -> None:
-        self.quantiser, self.n_rows = quantiser, n_rows  # as many as it was calibrated on
-        self._squared, self._factors, self._usual = squared, factors, usual
+    def __init__(self, quantiser: Quantiser, squared: bool, calibration: Calibration) -> None:
+        self.quantiser, self.squared, self.calibration = quantiser, squared, calibration
 
     def to_state(self) -> dict[str, Any]:
-        calibration = {"factors": self._factors, "usual": self._usual, "n_rows": self.n_rows}
-        return self.quantiser._asdict() | {"squared": self._squared} | calibration
+        return self.quantiser._asdict() | {"squared": self.squared} | self.calibration._asdict()
 
     @classmethod
     def from_state(cls, state: dict[str, Any], n_columns: int) -> Self:
         quantiser = Quantiser(*(state[name] for name in Quantiser._fields))
-        factors, usual, centres = state["factors"], state["usual"], quantiser.centres
-        shapes = quantiser.origin.shape, centres.shape[1:], factors.shape, usual.shape
-        if shapes != ((n_columns,),) * 2 + (CALIBRATED.shape,) * 2 or centres.dtype != np.int8:
+        calibration = Calibration(*(state[name] for name in Calibration._fields))
+        n_cells, arrays = (
+            len(quantiser.centres),
+            (quantiser.origin, *quantiser[3:], *calibration[:2]),
+        )
+        shapes = (n_columns,), (n_cells, n_columns), (n_cells,), CALIBRATED.shape, CALIBRATED.shape
+        if tuple(array.shape for array in arrays) != shapes or quantiser.centres.dtype != np.int8:
             raise ValueError("its cells do not fit its rows")
-        if not (len(centres) and np.isfinite([*quantiser.origin, quantiser.scale]).all()):
+        if not (
+            n_cells and np.isfinite([*quantiser.origin, quantiser.scale, *calibration[2:]]).all()
+        ):
             raise ValueError("its cells are invalid")
-        return cls(quantiser, bool(state["squared"]), factors, usual, int(state["n_rows"]))
+        return cls(quantiser, bool(state["squared"]), calibration)
 
     def helps(self, k: int) -> bool:
         return k <= MOST_NEIGHBOURS and self._for(k)[0] < np.inf
@@ -86,30 +97,35 @@ class Probing:
         run(search_block, blocks, query.threads)
         return found
 
-    def own_cells(self, search: Search, query: Query) -> tuple[np.ndarray, np.ndarray, Nearest]:
-        """Each cell's excess for each query, a mask of their own cells, and the nearest there."""
-        excesses = self._score(query.rows)
-        excesses -= excesses.min(axis=0)
+    def start(self, search: Search, query: Query) -> Start:
+        """Search each query's own cell."""
+        excesses, halves = self._score(query.rows)
+        least = excesses.min(axis=0)
+        excesses -= least
         is_own = excesses == 0
-        return excesses, is_own, search(probing(query, is_own))
+        squares = 2 * (least.astype(np.float64) + halves).clip(min=0)
+        offsets = np.sqrt(squares / self.quantiser.spreads[is_own.argmax(axis=0)])
+        return Start(excesses, offsets, search(probing(query, is_own)))
 
     def lengths(self, distances: np.ndarray) -> np.ndarray:
         """For each query and each k, the length to the k-th row found, or else to the last one."""
         lengths = np.maximum.accumulate(np.where(distances < np.inf, distances, 0), axis=1)
         lengths[distances[:, 0] == np.inf] = np.inf
-        return np.sqrt(lengths) if self._squared else lengths
+        return np.sqrt(lengths) if self.squared else lengths
 
     def _search_block(self, search: Search, query: Query) -> Nearest:
         (factor, usual), k = self._for(query.width), query.width
-        excesses, is_own, near = self.own_cells(search, query)
+        excesses, offsets, near = self.start(search, query)
         lengths = self.lengths(near.distances)[:, -1]
         with np.errstate(all="ignore"):
-            unusualness = np.fmax(lengths / usual, 1)
+            unusualness = np.fmax(
+                np.fmax(lengths / usual, offsets / self.calibration.usual_offset), 1
+            )
             for _ in range(_STEEPNESS.bit_length() - 1):  # `pow` may differ between platforms
                 unusualness *= unusualness
             # Where no row was found, or a factor of 0 meets an infinite length, this is NaN.
             reaches = (factor * lengths * unusualness).astype(np.float32)
-        others = probing(query, ~((excesses > reaches) | is_own))
+        others = probing(query, ~((excesses > reaches) | (excesses == 0)))
         limits = np.minimum(near.distances[:, -1], query.limits())
         found = merge([near, search(others._replace(radii=limits))], k)
         short = np.flatnonzero(found.rows[:, -1] < 0)
@@ -123,10 +139,11 @@ class Probing:
     def _for(self, k: int) -> tuple[float, float]:
         above = int(CALIBRATED.searchsorted(k))
         below = above - (CALIBRATED[above] != k)
-        return max(self._factors[below], self._factors[above]), self._usual[below]
+        factors, usual_lengths = self.calibration[:2]
+        return max(factors[below], factors[above]), usual_lengths[below]
 
     @cached_property
-    def _score(self) -> Callable[[np.ndarray], np.ndarray]:
+    def _score(self) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
         return self.quantiser.scorer()
 
     @cached_property

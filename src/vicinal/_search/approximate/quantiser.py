@@ -29,6 +29,7 @@ class Quantiser(NamedTuple):
     origin: np.ndarray
     scale: float
     centres: np.ndarray  # (cells, columns), as codes
+    spreads: np.ndarray  # (cells,): the mean squared distance of a cell's codes from its centre
 
     @classmethod
     def train(cls, sample: np.ndarray, n_cells: int, on_sphere: bool, threads: int) -> Self:
@@ -42,7 +43,9 @@ class Quantiser(NamedTuple):
         trimmed = int(_CLIPPED * len(ranked))
         low, high = ranked[trimmed], ranked[-1 - trimmed]
         width = max(float((high - low).max()), 1e-300)
-        self = cls(on_sphere, (low + high) / 2, 2 * _top(sample.shape[1]) / width, np.empty(0))
+        self = cls(
+            on_sphere, (low + high) / 2, 2 * _top(sample.shape[1]) / width, *np.empty((2, 0))
+        )
         codes = self.encode(sample, threads)
         centres, values = codes[:n_cells].copy(), codes.astype(np.int32)
         for _ in range(_ROUNDS):
@@ -53,7 +56,12 @@ class Quantiser(NamedTuple):
             )
             sizes = np.bincount(cells, minlength=n_cells)
             centres[sizes > 0] = np.rint((members @ values)[sizes > 0] / sizes[sizes > 0, None])
-        return self._replace(centres=centres)
+        values -= centres[cells]
+        squares = np.einsum("ij,ij->i", values, values)
+        # Two rows of the usual spread are added to each cell, since a small one says little.
+        usual = int(squares.sum(dtype=np.int64)) / len(squares) + 1
+        spreads = (np.bincount(cells, squares, n_cells) + 2 * usual) / (sizes + 2)
+        return self._replace(centres=centres, spreads=spreads)
 
     def cells_of(self, rows: np.ndarray, threads: int) -> np.ndarray:
         """The number of each row's nearest centre."""
@@ -74,14 +82,20 @@ class Quantiser(NamedTuple):
         run(encode_block, pieces(len(rows), _BLOCK // rows.shape[1]), threads)
         return codes
 
-    def scorer(self) -> Callable[[np.ndarray], np.ndarray]:
-        """The function from rows to |centre|^2 / 2 - centre.row, of shape (cells, rows)."""
+    def scorer(self) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
+        """The function from rows to two arrays that add up to half their squared distances.
+
+        The first has a value for each centre and row, and the second one for each row.
+        """
         centres = self.centres.astype(np.float32)
         halves = np.einsum("ij,ij->i", centres, centres)[:, None] / 2
 
-        def score(rows: np.ndarray) -> np.ndarray:
-            products = matmul(centres, self.encode(rows, 1).T.astype(np.float32, order="C"))
-            return np.subtract(halves, products, out=products)
+        def score(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            codes = self.encode(rows, 1).T.astype(np.float32, order="C")
+            products = matmul(centres, codes)
+            return np.subtract(halves, products, out=products), np.einsum(
+                "ij,ij->j", codes, codes
+            ) / 2
 
         return score
 

@@ -146,15 +146,17 @@ class ScipyTree(Engine):
     def _count(self, tree: cKDTree, query: Query, points: np.ndarray, slack: np.ndarray) -> Output:
         """Where the norm is the distance, no row needs measuring unless it is at the boundary."""
         output, limits = Output.empty(query.size, 0), query.limits()
+        count = partial(tree.query_ball_point, points, p=self._p, return_length=True)
+        if self._p == np.inf:  # the largest difference involves no sum, and so no other rounding
+            return output._replace(counts=count(limits).astype(np.int64))
         outer = self._reach(limits, slack)
         with np.errstate(invalid="ignore"):
             inner = np.nan_to_num(limits * (1 - rounding(tree.m)) - (outer - limits), nan=np.inf)
-        count = partial(tree.query_ball_point, points, p=self._p, return_length=True)
         output.counts[:] = count(outer)
         unproved = np.flatnonzero(output.counts != count(inner.clip(0)) * (inner > 0))
         if len(unproved):
-            again = self._within(tree, query.take(unproved), points[unproved], slack[unproved])
-            output.counts[unproved] = again.counts
+            width = int(np.median(output.counts[unproved])) * 2 + 1
+            output.counts[unproved] = self.search(query.take(unproved)._replace(width=width)).counts
         return output
 
 

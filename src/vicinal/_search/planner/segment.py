@@ -5,7 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable, Container, Hashable
 from functools import partial
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ class Planner(Engine):
         self.rows, self.metric = rows, metric
         self.algorithm, self.leaf_size = algorithm, int(leaf_size)
         self._scan = NumpyScan(rows, metric)
-        self._scanned = 0.0  # estimated seconds
+        self._scanned = 0.0  # seconds of searches without kernels
         self._engines: dict[Plan | str, Engine] = {}
         self._ready: dict[Hashable, Engine] = {}  # by the form of the query
         self._profile: DataProfile | None = None
@@ -130,24 +130,24 @@ class Planner(Engine):
             if not parts and max(one.seconds(query, True) for one in estimates[1:]) > seconds:
                 size = min(size, query.size // 8)  # the estimate may be far too low
             size = max(size, query.threads * estimate.batch)
-            part, built = (
-                query if 2 * size >= query.size else query.take(slice(size)),
-                perf_counter(),
-            )
+            part = query if 2 * size >= query.size else query.take(slice(size))
+            built, cpu = perf_counter(), process_time()
             parts.append(engine.search(part))
             end = perf_counter()
             compiling.record(kind, end - start, query.threads)
-            self._scanned += (end - start) * (name == scan.engine)
+            self._scanned += end - start
             if part is query:
                 return concatenate(parts)
-            measured = estimate._replace(per_query=(end - built) * query.threads / size)
+            # The clock also counts a busy machine's pauses, and the CPU time other threads' work.
+            took = min((end - built) * query.threads, max(process_time() - cpu, (end - built) / 8))
+            measured = estimate._replace(per_query=took / size)
             estimates = [measured if one.engine == name else one for one in estimates]
             query, seconds = query.take(slice(size, None)), min(8 * seconds, _SLICE)
 
     def _quickest(
         self, estimates: list[uncompiled.Estimate], query: Query, built: Container[str]
     ) -> uncompiled.Estimate:
-        """The time that earlier searches lost in full scans counts toward building an engine."""
+        """Once earlier searches have taken as long as a build would, that build counts as free."""
         return min(
             estimates,
             key=lambda one: one.seconds(query, one.engine in built or one.build < self._scanned),
