@@ -38,6 +38,7 @@ CHOICES = {
     "outlier_label": ["most_frequent", 0],
     "contamination": ["auto", 0.1, 0.4],
     "novelty": [False, True],
+    "verbose": [False, True],
     "mode": ["distance", "connectivity"],
 }
 SEARCH_PARAMETERS = ["p", "metric", "algorithm", "leaf_size"]

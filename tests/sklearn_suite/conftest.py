@@ -18,6 +18,7 @@ EXPECTED_FAILURES = {
     "test_neighbors_minkowski_semimetric_algo_warn(*)": "reads _fit_method, to pin its choice",
     # They pin a refusal that we lift.
     "test_neighbors_minkowski_semimetric_algo_error(*)": "we take p < 1 under any algorithm",
+    "test_precomputed_sparse_invalid(*)": "we need no spare edge in a graph that has no diagonal",
     "test_predict_sparse_ball_kd_tree(*)": "we take sparse queries under any algorithm",
     "test_neighbors_metrics(braycurtis)": ANY_METRIC,
     "test_neighbors_metrics(canberra)": ANY_METRIC,

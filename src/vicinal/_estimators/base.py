@@ -20,7 +20,7 @@ from vicinal._estimators.validation import check_graph_format, check_groups, che
 from vicinal._metrics import is_precomputed, resolve_metric
 from vicinal._neighborhoods import FittedState, Voting
 from vicinal._neighborhoods.targets import Labels
-from vicinal._neighborhoods.weights import Weights
+from vicinal._neighborhoods.weights import Weights, check_weights
 from vicinal._search import Index, thread_count
 from vicinal._state import State, Stateful
 
@@ -40,6 +40,8 @@ class NeighborsBase(Stateful, MultiOutputMixin, BaseEstimator):
     metric_params: dict[str, Any] | None
     n_jobs: int | None
     include_ties = False  # a parameter only of the estimators that take a vote of the k nearest
+    recall: float | None = None  # these two are parameters only where a search for k may be long
+    verbose = False
     n_samples_fit_: int
     _state: FittedState
     _fitted_with: dict[str, Any]  # the index's parameters, as they were when it was made
@@ -156,7 +158,8 @@ class NeighborsBase(Stateful, MultiOutputMixin, BaseEstimator):
         state = fitted._with_classes(fitted._with_targets(index, y), classes)
         if groups is not None:
             state = state.replaced(groups=Labels.of(check_groups(groups, len(index))))
-        fitted._adopt(state)
+        check_weights(index.metric, fitted._weights())
+        fitted._adopt(fitted._with_recall(state))
         self.__dict__ = fitted.__dict__
         return self
 
@@ -178,6 +181,12 @@ class NeighborsBase(Stateful, MultiOutputMixin, BaseEstimator):
     def _new_index(self, rows: Any) -> Index:
         metric = resolve_metric(self.metric, self.p, self.metric_params, rows)
         return Index.of(rows, metric, self.algorithm, self.leaf_size, thread_count(self.n_jobs))
+
+    def _with_recall(self, state: FittedState) -> FittedState:
+        """Return `state` with its index calibrated to `recall`, or made exact if that is None."""
+        if state.index.recall == self.recall:
+            return state
+        return state.replaced(index=state.index.with_recall(self.recall, thread_count(self.n_jobs)))
 
     def _index_parameters(self) -> dict[str, Any]:
         """Return the parameters that an index is made from, safe from later edits in place."""
@@ -214,6 +223,7 @@ class NeighborsBase(Stateful, MultiOutputMixin, BaseEstimator):
             self.include_ties,
             self._weights(),
             thread_count(self.n_jobs),
+            self.verbose,
         )
 
     def _validate_rows(self, X: Any, reset: bool = False) -> Any:

@@ -21,7 +21,7 @@ from vicinal._neighborhoods.aggregation import Plurality, pluralities
 from vicinal._neighborhoods.neighborhoods import TIE_TOLERANCE
 from vicinal._neighborhoods.targets import Labels, columns_of, join_labels
 from vicinal._neighborhoods.weights import Weights
-from vicinal._search import Index
+from vicinal._search import Index, thread_count
 from vicinal._state import public
 
 _NO_NEIGHBORS = -1  # the class code of a query that nobody votes on
@@ -97,7 +97,9 @@ class ClassificationMixin(ClassifierMixin, NeighborsBase):
         y = check_targets(y, len(index), self)
         if y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
-        return FittedState(index, tuple(map(Labels.of, columns_of(y))), y.ndim == 2)
+        threads = thread_count(self.n_jobs)
+        outputs = tuple(Labels.of(column, threads) for column in columns_of(y))
+        return FittedState(index, outputs, y.ndim == 2)
 
     def _with_classes(self, state: FittedState, classes: Any) -> FittedState:
         if classes is None:
@@ -132,7 +134,7 @@ class KNeighborsClassifier(
         "gaussian" ``exp(-2 * u**2)``, where `u` is the distance over that of the query's
         farthest voter, times ``n / (n + 1)`` for `n` voters. A callable maps a 2-D array of
         distances, a row for each query, to weights of the same shape.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, recall, verbose
         How to search: see `NearestNeighbors`.
     class_weight : dict, list of dict or "balanced", default=None
         A positive factor on each class's votes; with several outputs, a dict for each.
@@ -178,6 +180,8 @@ class KNeighborsClassifier(
         class_weight: Any = None,
         tie_break: str = "first",
         include_ties: bool = False,
+        recall: float | None = None,
+        verbose: bool = False,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -190,6 +194,8 @@ class KNeighborsClassifier(
         self.class_weight = class_weight
         self.tie_break = tie_break
         self.include_ties = include_ties
+        self.recall = recall
+        self.verbose = verbose
 
     def predict_set(self, X: Any, confidence: float = 0.9, *, per_class: bool = False) -> Any:
         """Return, for each query, a set of classes that is likely to hold the true one.

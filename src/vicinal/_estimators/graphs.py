@@ -12,6 +12,7 @@ from vicinal._estimators.adjacency import adjacency, check_mode
 from vicinal._estimators.base import NeighborsBase, index_of
 from vicinal._estimators.neighbors import KNeighborsMixin, NearestNeighbors, RadiusNeighborsMixin
 from vicinal._estimators.validation import check_k
+from vicinal._neighborhoods.weights import check_true_distance
 from vicinal._search import Index, Nearest, Within, thread_count
 from vicinal._search.results import unfilled
 from vicinal._state import public
@@ -29,6 +30,8 @@ def kneighbors_graph(
     metric_params: dict[str, Any] | None = None,
     include_self: bool | Literal["auto"] = False,
     n_jobs: int | None = None,
+    recall: float | None = None,
+    verbose: bool = False,
 ) -> Any:
     """Return the graph that joins each row to its nearest rows.
 
@@ -40,7 +43,7 @@ def kneighbors_graph(
         The number of edges from each row.
     mode : {"connectivity", "distance"}, default="connectivity"
         Whether an edge holds 1 or its length.
-    metric, p, metric_params, n_jobs
+    metric, p, metric_params, n_jobs, recall, verbose
         As for `NearestNeighbors`.
     include_self : bool or "auto", default=False
         Whether each row is its own first neighbour, ahead of any duplicates of it. "auto" means
@@ -60,11 +63,11 @@ def kneighbors_graph(
            [0., 4., 0.]])
     """
     k, loops = check_k(n_neighbors), _has_loops(include_self, mode)
-    index = _graph_index(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
-    n_rows, threads = len(index), thread_count(n_jobs)
+    model = NearestNeighbors(n_jobs=n_jobs, recall=recall, verbose=verbose)
+    _fit(model, X, loops, metric=metric, p=p, metric_params=metric_params)
     if not loops:
-        return adjacency(index.nearest(None, k, threads), n_rows, mode)
-    return adjacency(_self_first(index, k, threads), n_rows, mode)
+        return model.kneighbors_graph(None, k, mode)
+    return adjacency(_self_first(model, k), model.n_samples_fit_, mode)
 
 
 def radius_neighbors_graph(
@@ -101,7 +104,8 @@ def radius_neighbors_graph(
            [0., 0., 1.]])
     """
     loops = _has_loops(include_self, mode)
-    index = _graph_index(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    model = NearestNeighbors(n_jobs=n_jobs)
+    index = _fit(model, X, loops, metric=metric, p=p, metric_params=metric_params)
     found = index.within(None, radius, thread_count(n_jobs))
     return adjacency(_with_loops(found) if loops else found, len(index), mode)
 
@@ -113,8 +117,8 @@ def _has_loops(include_self: bool | str, mode: str) -> bool:
     return mode == "connectivity" if include_self == "auto" else bool(include_self)
 
 
-def _graph_index(X: Any, n_jobs: int | None, **metric: Any) -> Index:
-    """Return the index of `X`, but refuse an estimator that was fitted with another metric."""
+def _fit(model: NearestNeighbors, X: Any, loops: bool, **metric: Any) -> Index:
+    """Fit `model` and return its index, but refuse an estimator `X` that has another metric."""
     if isinstance(X, NeighborsBase):
         for name, asked in metric.items():
             fitted = getattr(X, name)
@@ -123,21 +127,23 @@ def _graph_index(X: Any, n_jobs: int | None, **metric: Any) -> Index:
                     f"The graph was asked for with {name}={asked!r}, but the estimator has "
                     f"{name}={fitted!r}. Pass the estimator's, or pass its rows."
                 )
-    return index_of(NearestNeighbors(n_jobs=n_jobs, **metric).fit(X))
+    index = index_of(model.set_params(**metric).fit(X))
+    if loops:
+        check_true_distance(index.metric, "include_self")
+    return index
 
 
-def _self_first(index: Index, k: int, threads: int) -> Nearest:
+def _self_first(model: NearestNeighbors, k: int) -> Nearest:
     """Find each row's `k` nearest with the row itself first, even where it has duplicates."""
-    if k > len(index):
+    n_rows = model.n_samples_fit_
+    if k > n_rows:
         raise ValueError(
-            f"Expected n_neighbors <= n_samples_fit, but n_neighbors = {k} and X has {len(index)} "
+            f"Expected n_neighbors <= n_samples_fit, but n_neighbors = {k} and X has {n_rows} "
             "rows. Ask for fewer neighbours."
         )
-    others = index.nearest(None, k - 1, threads) if k > 1 else unfilled(len(index), 0)
-    own = np.arange(len(index))[:, None]
-    return Nearest(
-        np.hstack([np.zeros(own.shape), others.distances]), np.hstack([own, others.rows])
-    )
+    distances, rows = model.kneighbors(None, k - 1) if k > 1 else unfilled(n_rows, 0)
+    own = np.arange(n_rows)[:, None]
+    return Nearest(np.hstack([np.zeros(own.shape), distances]), np.hstack([own, rows]))
 
 
 def _with_loops(found: Within) -> Within:
@@ -171,7 +177,7 @@ class KNeighborsTransformer(KNeighborsMixin, _GraphMixin):
         Whether an edge holds its length or 1.
     n_neighbors : int, default=5
         The number of edges from each row. "distance" adds one, since a training row finds itself.
-    algorithm, leaf_size, metric, p, metric_params, n_jobs
+    algorithm, leaf_size, metric, p, metric_params, n_jobs, recall, verbose
         As for `NearestNeighbors`, whose fitted attributes it shares.
 
     Examples
@@ -182,7 +188,7 @@ class KNeighborsTransformer(KNeighborsMixin, _GraphMixin):
     array([[0., 3., 1.]])
     """
 
-    _parameter_constraints: ClassVar = _TRANSFORMER | parameters.K
+    _parameter_constraints: ClassVar = _TRANSFORMER | parameters.K | parameters.RECALL
 
     def __init__(
         self,
@@ -195,6 +201,8 @@ class KNeighborsTransformer(KNeighborsMixin, _GraphMixin):
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        recall: float | None = None,
+        verbose: bool = False,
     ) -> None:
         self.mode = mode
         self.n_neighbors = n_neighbors
@@ -204,6 +212,8 @@ class KNeighborsTransformer(KNeighborsMixin, _GraphMixin):
         self.p = p
         self.metric_params = metric_params
         self.n_jobs = n_jobs
+        self.recall = recall
+        self.verbose = verbose
 
     def transform(self, X: Any) -> Any:
         """Return the graph from the rows of `X` to their nearest training rows.

@@ -12,9 +12,11 @@ from vicinal._estimators.base import NeighborsBase
 from vicinal._estimators.restrictions import KeyPair, check_max_distance, selector_of
 from vicinal._estimators.updating import UpdateMixin
 from vicinal._estimators.validation import check_k
-from vicinal._neighborhoods import conformal
-from vicinal._search import Index, Nearest, thread_count
+from vicinal._neighborhoods import conformal, progress
+from vicinal._search import Index, Nearest, Selector, Within, thread_count
 from vicinal._state import public
+
+_MEASURED_QUERIES = 1000  # at k=10, these fix a recall of 0.99 to about 0.001
 
 
 class KNeighborsMixin(NeighborsBase):
@@ -67,10 +69,10 @@ class KNeighborsMixin(NeighborsBase):
         (array([[ 1., inf]]), array([[ 1, -1]]))
         """
         index = self._fitted().index
-        queries, k = self._validate_queries(X, index), self._k(n_neighbors)
+        queries = self._validate_queries(X, index)
         selector = selector_of(index, queries, among, same, different)
         limits = check_max_distance(max_distance, queries)
-        distances, rows = index.nearest(queries, k, thread_count(self.n_jobs), selector, limits)
+        distances, rows = self._nearest(index, queries, n_neighbors, selector, limits)
         return (distances, rows) if return_distance else rows
 
     def kneighbors_graph(
@@ -91,14 +93,47 @@ class KNeighborsMixin(NeighborsBase):
         """
         index = self._fitted().index
         check_mode(mode)
-        return adjacency(self._nearest(index, X, n_neighbors), len(index), mode)
+        found = self._nearest(index, self._validate_queries(X, index), n_neighbors)
+        return adjacency(found, len(index), mode)
+
+    def measure_recall(self, X: Any = None, n_neighbors: int | None = None) -> float:
+        """Return the fraction of the true neighbours that `kneighbors` finds for these queries.
+
+        It compares a fixed sample of up to 1,000 of them with an exact search. A row as near as
+        the true k-th counts as true. A model whose `recall` is None gives 1.
+
+        Parameters
+        ----------
+        X, n_neighbors
+            As for `kneighbors`.
+
+        Returns
+        -------
+        float
+        """
+        index, threads = self._fitted().index, thread_count(self.n_jobs)
+        queries, k = self._validate_queries(X, index), self._k(n_neighbors)
+        chosen = np.random.default_rng(0).permutation(queries.shape[0])[:_MEASURED_QUERIES]
+        sample = queries[np.sort(chosen)]
+        exact = index.with_recall(None, threads).nearest(sample, k, threads)
+        return float(
+            np.mean(index.nearest(sample, k, threads).distances <= exact.distances[:, -1:])
+        )
 
     def _k(self, n_neighbors: int | None = None) -> int:
         return check_k(self.n_neighbors if n_neighbors is None else n_neighbors)
 
-    def _nearest(self, index: Index, X: Any, n_neighbors: int | None = None) -> Nearest:
-        queries = self._validate_queries(X, index)
-        return index.nearest(queries, self._k(n_neighbors), thread_count(self.n_jobs))
+    def _nearest(
+        self,
+        index: Index,
+        queries: Any,
+        n_neighbors: int | None,
+        selector: Selector | None = None,
+        limits: np.ndarray | None = None,
+    ) -> Nearest:
+        search = progress.nearest if self.verbose else Index.nearest
+        k, threads = self._k(n_neighbors), thread_count(self.n_jobs)
+        return search(index, queries, k, threads, selector, limits)
 
 
 class RadiusNeighborsMixin(NeighborsBase):
@@ -144,7 +179,7 @@ class RadiusNeighborsMixin(NeighborsBase):
             raise ValueError("return_distance must be True if sort_results is True.")
         queries = self._validate_queries(X, index)
         selector = selector_of(index, queries, among, same, different)
-        found = index.within(queries, self._radius(radius), thread_count(self.n_jobs), selector)
+        found = self._within(index, queries, radius, selector)
         rows = ragged(found.rows, found.offsets)
         return (ragged(found.distances, found.offsets), rows) if return_distance else rows
 
@@ -170,14 +205,19 @@ class RadiusNeighborsMixin(NeighborsBase):
         """
         index = self._fitted().index
         check_mode(mode)
-        queries = self._validate_queries(X, index)
-        found = index.within(queries, self._radius(radius), thread_count(self.n_jobs))
+        found = self._within(index, self._validate_queries(X, index), radius)
         return adjacency(found, len(index), mode)
 
     def _radius(self, radius: Any = None) -> Any:
         if radius is None and self.radius is None:
             raise ValueError("radius is None. Give one to the estimator, or to the search.")
         return self.radius if radius is None else radius
+
+    def _within(
+        self, index: Index, queries: Any, radius: Any, selector: Selector | None = None
+    ) -> Within:
+        search = progress.within if self.verbose else Index.within
+        return search(index, queries, self._radius(radius), thread_count(self.n_jobs), selector)
 
 
 class UnusualnessMixin(NeighborsBase):
@@ -208,7 +248,9 @@ class UnusualnessMixin(NeighborsBase):
         """
         state = self._fitted()
         queries = self._validate_queries(X, state.index)
-        return conformal.unusualness(state, queries, self._k(), thread_count(self.n_jobs))
+        return conformal.unusualness(
+            state, queries, self._k(), thread_count(self.n_jobs), self.verbose
+        )
 
 
 @public("vicinal")
@@ -235,6 +277,11 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, UnusualnessMixin, 
         The metric's other parameters.
     n_jobs : int, default=None
         The number of threads. None uses every core that the process may.
+    recall : float, default=None
+        The fraction of the true k nearest rows to find, such as 0.99, for more speed on many wide
+        rows. None is exact. Distances are true either way, and `measure_recall` checks the rate.
+    verbose : bool, default=False
+        Whether a search that takes over two seconds shows a progress bar.
 
     Attributes
     ----------
@@ -257,7 +304,9 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, UnusualnessMixin, 
     (array([[3., 4.]]), array([[0, 1]]))
     """
 
-    _parameter_constraints: ClassVar = parameters.SEARCH | parameters.K | parameters.RADIUS
+    _parameter_constraints: ClassVar = (
+        parameters.SEARCH | parameters.K | parameters.RADIUS | parameters.RECALL
+    )
 
     def __init__(
         self,
@@ -270,6 +319,8 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, UnusualnessMixin, 
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        recall: float | None = None,
+        verbose: bool = False,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.radius = radius
@@ -279,3 +330,5 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, UnusualnessMixin, 
         self.p = p
         self.metric_params = metric_params
         self.n_jobs = n_jobs
+        self.recall = recall
+        self.verbose = verbose

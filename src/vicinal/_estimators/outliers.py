@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from vicinal._estimators import parameters
 from vicinal._estimators.neighbors import KNeighborsMixin
 from vicinal._neighborhoods import FittedState
-from vicinal._neighborhoods.weights import check_not_negative
+from vicinal._neighborhoods.weights import check_not_negative, check_true_distance
 from vicinal._search import Index, Nearest, thread_count
 from vicinal._search.results import owners
 from vicinal._state import State, public
@@ -231,7 +231,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         index = self._fitted().index
         if X is None:
             return self.negative_outlier_factor_.copy()
-        found = self._nearest(index, X, self.n_neighbors_)
+        found = self._nearest(index, self._validate_queries(X, index), self.n_neighbors_)
         return self._densities.scores(found, _density(found, self._densities.radii))
 
     def _fitted_state(self) -> State | None:
@@ -252,6 +252,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
 
     def _learned(self, state: FittedState) -> dict[str, Any]:
         index, asked = state.index, self._k()
+        check_true_distance(index.metric, "LocalOutlierFactor")
         if asked > len(index):
             warnings.warn(
                 f"X has only {len(index)} rows, so with n_neighbors={asked}, "

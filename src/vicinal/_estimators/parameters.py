@@ -20,10 +20,14 @@ SEARCH: Constraints = {
     "n_jobs": [Integral, None],
 }
 K: Constraints = {"n_neighbors": [Interval(Integral, 1, None, closed="left"), None]}
+RECALL: Constraints = {
+    "recall": [Interval(Real, 0, 1, closed="right"), None],
+    "verbose": ["verbose"],
+}
 RADIUS: Constraints = {"radius": [Interval(Real, 0, None, closed="both"), None]}
 VOTING: Constraints = SEARCH | {"weights": [StrOptions(set(WEIGHTS)), callable, None]}
 TIE_BREAK: Constraints = {"tie_break": [StrOptions({"first", "nearest"})]}
-K_REGRESSOR: Constraints = VOTING | K | {"include_ties": ["boolean"]}
+K_REGRESSOR: Constraints = VOTING | K | RECALL | {"include_ties": ["boolean"]}
 K_CLASSIFIER: Constraints = (
     K_REGRESSOR | TIE_BREAK | {"class_weight": [StrOptions({"balanced"}), dict, list, None]}
 )

@@ -13,6 +13,7 @@ from vicinal._estimators.validation import check_k
 from vicinal._neighborhoods import Neighborhoods
 from vicinal._neighborhoods.aggregation import Plurality
 from vicinal._neighborhoods.targets import Labels
+from vicinal._neighborhoods.weights import check_true_distance
 from vicinal._search import Index, Nearest, merge, thread_count
 
 # `typical` compares every pair of a class's rows, so it samples a class larger than this.
@@ -138,6 +139,7 @@ def typical(
 def _labelled(X: Any, y: ArrayLike, **search: Any) -> tuple[Index, Labels]:
     """Check and hold the rows and labels, as a classifier does."""
     state = KNeighborsClassifier(**search).fit(X, y)._fitted()
+    check_true_distance(state.index.metric, "Choosing prototypes")
     if state.outputs_2d:
         raise ValueError(f"y must have one label a row, but has {len(state.outputs)} columns.")
     return state.index, state.outputs[0]

@@ -65,7 +65,7 @@ class KNeighborsRegressor(
         How many neighbours are averaged.
     weights, include_ties
         How to vote: see `KNeighborsClassifier`.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, recall, verbose
         How to search: see `NearestNeighbors`.
 
     Examples
@@ -89,6 +89,8 @@ class KNeighborsRegressor(
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         include_ties: bool = False,
+        recall: float | None = None,
+        verbose: bool = False,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -99,6 +101,8 @@ class KNeighborsRegressor(
         self.metric_params = metric_params
         self.n_jobs = n_jobs
         self.include_ties = include_ties
+        self.recall = recall
+        self.verbose = verbose
 
     def predict_interval(self, X: Any, confidence: float = 0.9) -> np.ndarray:
         """Return, for each query, an interval that is likely to hold the true target.

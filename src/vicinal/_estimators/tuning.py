@@ -23,7 +23,7 @@ from vicinal._estimators.validation import check_k, check_targets
 from vicinal._metrics import is_precomputed
 from vicinal._neighborhoods import FittedState
 from vicinal._neighborhoods.batches import most_neighbors
-from vicinal._neighborhoods.weights import Weights
+from vicinal._neighborhoods.weights import Weights, check_weights
 from vicinal._state import State, public
 
 _DEFAULT_LARGEST_K = 50
@@ -75,6 +75,8 @@ class TuningMixin(NeighborsBase):
         ps, weightings = list(self._choices("p")), list(self._choices("weights"))
         model = self._candidate(p=ps[0])._fit(X, y, classes, groups)
         rows = model._fitted().index.rows
+        for weights in weightings:
+            check_weights(model._fitted().index.metric, weights)
         targets = check_targets(y, rows.shape[0], self)
         if not model._fitted().outputs_2d:
             targets = targets.ravel()
@@ -95,7 +97,12 @@ class TuningMixin(NeighborsBase):
             [fold.scores(weights, scorer, truth) for weights in weightings]
             for p in ps
             for fold, truth in _folds(
-                trial.set_params(p=p), rows, truths, groups, splits, ascending
+                trial.set_params(p=p),
+                model if p == ps[0] else rows,
+                truths,
+                groups,
+                splits,
+                ascending,
             )
         ]
         scores = np.reshape(table, (len(ps), -1, len(weightings), len(ascending)))
@@ -217,11 +224,15 @@ class TuningMixin(NeighborsBase):
 
 
 def _folds(
-    model: Any, rows: Any, y: np.ndarray, groups: Any, splits: list[Split], ks: list[int]
+    model: Any, X: Any, y: np.ndarray, groups: Any, splits: list[Split], ks: list[int]
 ) -> Iterator[tuple[Fold, np.ndarray]]:
-    """Fit `model` on each fold in turn. Yield the fold, with the true targets of its test rows."""
+    """Fit `model` on each fold in turn. Yield the fold, with the true targets of its test rows.
+
+    `X` is the rows, or an estimator whose index leave-one-out can share.
+    """
+    rows = X if (index := index_of(X)) is None else index.rows
     if not splits:
-        yield Fold(model.fit(rows, y, groups), rows, ks, leave_one_out=True), y
+        yield Fold(model.fit(X, y, groups), rows, ks, leave_one_out=True), y
     for train, test in splits:
         known, held_out = rows[train], rows[test]
         if is_precomputed(model.metric):
@@ -269,6 +280,8 @@ class KNeighborsClassifierCV(TuningMixin, KNeighborsClassifier):
         A scikit-learn scorer or its name. None is accuracy.
     algorithm, leaf_size, metric, metric_params, n_jobs, class_weight, tie_break, include_ties
         See `KNeighborsClassifier`.
+    recall, verbose
+        See `NearestNeighbors`. The scores come from searches at that recall too.
 
     Attributes
     ----------
@@ -309,6 +322,8 @@ class KNeighborsClassifierCV(TuningMixin, KNeighborsClassifier):
         class_weight: Any = None,
         tie_break: str = "first",
         include_ties: bool = False,
+        recall: float | None = None,
+        verbose: bool = False,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -323,6 +338,8 @@ class KNeighborsClassifierCV(TuningMixin, KNeighborsClassifier):
         self.class_weight = class_weight
         self.tie_break = tie_break
         self.include_ties = include_ties
+        self.recall = recall
+        self.verbose = verbose
 
 
 @public("vicinal")
@@ -337,7 +354,7 @@ class KNeighborsRegressorCV(TuningMixin, KNeighborsRegressor):
         What to try, and how to hold rows out: see `KNeighborsClassifierCV`.
     scoring : str or callable, default=None
         A scikit-learn scorer or its name. None is R².
-    algorithm, leaf_size, metric, metric_params, n_jobs, include_ties
+    algorithm, leaf_size, metric, metric_params, n_jobs, include_ties, recall, verbose
         See `KNeighborsRegressor`.
 
     Examples
@@ -366,6 +383,8 @@ class KNeighborsRegressorCV(TuningMixin, KNeighborsRegressor):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         include_ties: bool = False,
+        recall: float | None = None,
+        verbose: bool = False,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -378,3 +397,5 @@ class KNeighborsRegressorCV(TuningMixin, KNeighborsRegressor):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
         self.include_ties = include_ties
+        self.recall = recall
+        self.verbose = verbose

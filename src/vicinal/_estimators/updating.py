@@ -72,10 +72,12 @@ class UpdateMixin(NeighborsBase):
     def _state_to_update(self) -> FittedState:
         """Return the fitted state, indexed again if `set_params` has changed how to search."""
         state = self._fitted()
-        if same_value(self._fitted_with, self._index_parameters()):
-            return state
-        self._check_can_reindex(state)
-        return state.replaced(index=self._new_index(state.index.rows))
+        if not same_value(self._fitted_with, self._index_parameters()):
+            self._check_can_reindex(state)
+            state = state.replaced(index=self._new_index(state.index.rows))
+        elif state.index.recall != self.recall:
+            self._validate_params()
+        return self._with_recall(state)
 
     def _check_can_reindex(self, state: FittedState) -> None:
         """Refuse changed parameters that an update cannot take up. A tuner overrides this hook."""

@@ -11,6 +11,7 @@ Nothing here knows an estimator's interface or a search engine. A prediction pas
 
 The rest add a feature each::
 
+    progress        the same searches, with a progress bar
     ranking         the neighbours at every smaller k, from one search
     conformal       prediction sets, intervals and unusualness
     explanations    the neighbours and features behind a prediction

@@ -7,7 +7,7 @@ itself and, if there are `groups`, without its whole group.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from vicinal._neighborhoods.targets import Labels
 from vicinal._neighborhoods.weights import Weights, check_not_negative
 from vicinal._search import Index, Nearest, Selector, Within
 from vicinal._search.results import offsets_of
+from vicinal._search.threads import run
 
 Places = slice | np.ndarray
 Batches = Iterable[tuple[Places, Neighborhoods]]
@@ -24,6 +25,7 @@ Aggregate = Callable[[Neighborhoods], np.ndarray]  # gives an answer for each qu
 
 # Engines like many more queries at once than a batch holds. One query's neighbours are never split.
 NEIGHBORS_PER_SEARCH = 1 << 21
+_BATCHES_PER_THREAD = 2  # held at once while they are aggregated
 # One query in this many is searched first, to see how many neighbours the others will have.
 PILOT_STEP = 13
 _FEWEST_PILOTED = 1000
@@ -112,17 +114,24 @@ def aggregate(
     functions: Sequence[Aggregate],
     weights: Weights = None,
     blank: float = 0,
+    threads: int = 1,
 ) -> list[np.ndarray]:
     """Return each function's answers for all the queries. One with no neighbours gets `blank`."""
+
+    def answer(batch: tuple[Places, Neighborhoods]) -> list[np.ndarray]:
+        neighbors = batch[1].weighted(weights)
+        return [function(neighbors) for function in functions]
+
+    if type(batches) is list and len(batches[0][1].sizes) == n_queries:
+        return answer(batches[0])
     results: list[np.ndarray] = []
-    for places, neighbors in batches:
-        neighbors = neighbors.weighted(weights)
-        parts = [function(neighbors) for function in functions]
-        if len(neighbors.sizes) == n_queries:
-            return parts
-        results = results or [np.full((n_queries, *p.shape[1:]), blank, p.dtype) for p in parts]
-        for result, part in zip(results, parts, strict=True):
-            result[places] = part
+    waiting = iter(batches)
+    while group := list(islice(waiting, _BATCHES_PER_THREAD * threads)):
+        for (places, _), parts in zip(group, run(answer, group, threads), strict=True):
+            if not results:
+                results = [np.full((n_queries, *p.shape[1:]), blank, p.dtype) for p in parts]
+            for result, part in zip(results, parts, strict=True):
+                result[places] = part
     return results
 
 

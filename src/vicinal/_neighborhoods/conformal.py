@@ -7,18 +7,19 @@ sets no data aside, and its coverage is approximate.
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
 
-from vicinal._neighborhoods import batches
+from vicinal._neighborhoods import batches, progress
 from vicinal._neighborhoods.aggregation import Plurality
 from vicinal._neighborhoods.neighborhoods import Neighborhoods, spans
 from vicinal._neighborhoods.ranking import Ranking
 from vicinal._neighborhoods.state import FittedState
 from vicinal._neighborhoods.voting import Voting
-from vicinal._neighborhoods.weights import inverse_distances
+from vicinal._neighborhoods.weights import check_true_distance, inverse_distances
 
 T = TypeVar("T")
 
@@ -38,11 +39,15 @@ _FEWEST_FOR_A_SPREAD = 5
 LEAST_SPREAD = 0.25
 
 
-def unusualness(state: FittedState, queries: Any, k: int, threads: int) -> np.ndarray:
+def unusualness(
+    state: FittedState, queries: Any, k: int, threads: int, verbose: bool
+) -> np.ndarray:
     """Return the fraction of training rows that lie closer to their neighbours than each query."""
+    check_true_distance(state.index.metric, "unusualness")
+    find = partial(batches.nearest, state.index, k=k, threads=threads, groups=state.groups)
 
     def total_distances(queries: Any) -> np.ndarray:
-        found = batches.nearest(state.index, queries, k, threads, state.groups)
+        found = progress.in_batches(find, queries) if verbose else find(queries)
         return batches.aggregate(found, queries.shape[0], [lambda n: n.totals(n.distances)])[0]
 
     def calibrate() -> np.ndarray:
@@ -60,6 +65,7 @@ def prediction_sets(
     A set holds the predicted class, and each class whose score is within its threshold.
     """
     check_confidence(confidence)
+    check_true_distance(voting.state.index.metric, "predict_set")
     for extra in _EXTRA_NEIGHBORS_PER_CLASS if per_class else _EXTRA_NEIGHBORS:
         width = voting.k + extra
         thresholds = [

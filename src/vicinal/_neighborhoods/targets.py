@@ -11,7 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.multiclass import check_classification_targets
 
+from vicinal._search.threads import pieces, run
+
 _LARGEST_TARGET = 1e290
+_MANY_LABELS = 1 << 14  # fewer are quickly sorted
+_SAMPLED_LABELS = 1 << 11
 _FIRST_INEXACT = 2.0**53  # from here on, float64 cannot hold every integer
 # Additions wait to be encoded until there is one for this many rows, which bounds their memory.
 _ROWS_PER_PENDING = 16
@@ -116,8 +120,8 @@ class Labels:
         return cls(classes, np.bincount(codes, minlength=len(classes)), GrowableArray(codes))
 
     @classmethod
-    def of(cls, y: np.ndarray) -> Self:
-        classes, codes = _encode(y)
+    def of(cls, y: np.ndarray, threads: int = 1) -> Self:
+        classes, codes = _encode(y, threads)
         return cls(classes, np.bincount(codes), GrowableArray(codes))
 
     @cached_property
@@ -295,15 +299,43 @@ def _refuse_missing(y: np.ndarray) -> None:
         raise ValueError("Input y contains NaN or infinity. Drop the rows that have no target.")
 
 
-def _encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _encode(y: np.ndarray, threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct labels, ascending, and each row's place among them."""
     if y.dtype == object:
         return _encode_objects(y)
+    if len(y) > _MANY_LABELS and (encoded := _encode_few_classes(y, threads)) is not None:
+        return encoded
     classes = np.unique(y)
     _refuse_missing(classes)
     if classes.dtype.kind == "f" and np.any(classes % 1):
         check_classification_targets(y)  # raises scikit-learn's error for a continuous target
     return classes, classes.searchsorted(y)
+
+
+def _encode_few_classes(y: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """Encode without sorting all the labels, unless a sample misses many of their classes."""
+    if y.dtype.kind == "i" and 0 <= y.min() <= y.max() < len(y):
+        is_present = np.bincount(y) > 0
+        codes = y.astype(np.intp) if is_present.all() else (is_present.cumsum() - 1)[y]
+        return np.flatnonzero(is_present).astype(y.dtype), codes
+    sample = y[:: len(y) // _SAMPLED_LABELS]
+    classes, codes = _encode(sample)[0], np.empty(len(y), np.intp)
+    if len(classes) > len(sample) // 4:
+        return None
+
+    def look_up(piece: slice) -> np.ndarray:
+        codes[piece] = classes.searchsorted(y[piece])
+        return piece.start + np.flatnonzero(classes.take(codes[piece], mode="clip") != y[piece])
+
+    missed = np.concatenate(run(look_up, pieces(len(y), _MANY_LABELS), threads))
+    if len(missed) > len(y) // 2:
+        return None
+    if not len(missed):
+        return classes, codes
+    all_classes, places = _encode(np.concatenate([classes, y[missed]]))
+    codes = places.take(codes, mode="clip")
+    codes[missed] = places[len(classes) :]
+    return all_classes, codes
 
 
 def _encode_objects(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,6 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from vicinal._metrics import Metric
+
 Weights = str | Callable[[np.ndarray], np.ndarray] | None
 
 # Each maps a distance, as a fraction of the query's bandwidth, to a positive weight.
@@ -39,6 +41,22 @@ def inverse_distances(sizes: np.ndarray, starts: np.ndarray, distances: np.ndarr
     nearest = distances[starts]
     check_not_negative(nearest, "weighting by distance")
     return _fraction(nearest.repeat(sizes), distances)
+
+
+def check_true_distance(metric: Metric, use: str) -> None:
+    """Refuse the inner product for a `use` that needs a row to be at 0 from itself."""
+    if metric.is_inner_product:
+        raise ValueError(
+            f"{use} needs a true distance, and metric='inner_product' gives none: it can be "
+            "negative, and a row need not be nearest to itself. Use metric='cosine', which ranks "
+            "rows of equal length alike."
+        )
+
+
+def check_weights(metric: Metric, weights: Weights) -> None:
+    """Refuse a named weighting that has no meaning under `metric`."""
+    if isinstance(weights, str) and weights != "uniform":
+        check_true_distance(metric, f"weights={weights!r}")
 
 
 def check_not_negative(distances: np.ndarray, use: str) -> None:

@@ -15,8 +15,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from vicinal._estimators.validation import check_k
 from vicinal._metrics import Metric, is_precomputed, resolve_metric
-from vicinal._neighborhoods.weights import Weights
-from vicinal._search import Index, thread_count
+from vicinal._neighborhoods.weights import Weights, check_weights
+from vicinal._search import thread_count
 from vicinal._state import State, Stateful
 from vicinal.dask import _shards, _targets
 from vicinal.dask._partitions import Partition, as_arrays, as_rows, header, join, split
@@ -36,6 +36,8 @@ class Sharded(Stateful, BaseEstimator):
     p: float
     metric_params: dict[str, Any] | None
     n_jobs: int | None
+    recall: float | None
+    weights: Weights = None  # a parameter only of the estimators that vote
     _fitted_attributes: ClassVar[tuple[str, ...]] = (
         *("_shards", "n_samples_fit_", "n_features_in_", "feature_names_in_"),
     )
@@ -72,9 +74,8 @@ class Sharded(Stateful, BaseEstimator):
         self._validate_params()
         fitted = copy.copy(self)
         validate_data(fitted, header(X), skip_check_array=True)
-        indexer = partial(
-            Index.of, metric=fitted._metric(), algorithm=self.algorithm, leaf_size=self.leaf_size
-        )
+        settings = fitted._metric(), self.algorithm, self.leaf_size, self.recall
+        indexer = partial(_shards.new_index, *settings)
         y_parts = [] if y is None else as_arrays(y)
         # One graph for both, so that a source which they share is read once.
         indexes, y_parts = persisted(_shards.indexed(X, indexer), y_parts)
@@ -104,7 +105,9 @@ class Sharded(Stateful, BaseEstimator):
         if is_precomputed(self.metric):
             raise ValueError("vicinal.dask searches rows, and takes no precomputed distances.")
         no_rows = np.empty((0, self.n_features_in_))
-        return resolve_metric(self.metric, self.p, self.metric_params, no_rows)
+        metric = resolve_metric(self.metric, self.p, self.metric_params, no_rows)
+        check_weights(metric, self.weights)
+        return metric
 
     def _encode(self, y_parts: list[Delayed]) -> da.Array:
         """Return the targets as numbers, rows x outputs."""
@@ -128,7 +131,6 @@ class Sharded(Stateful, BaseEstimator):
 class ShardedPredictor(Sharded):
     """A sharded estimator whose neighbours vote."""
 
-    weights: Weights
     predict: Callable[[Any], da.Array]
     _scorer: Callable[..., float]
 
@@ -174,7 +176,10 @@ class ShardedPredictor(Sharded):
     ) -> list[da.Array]:
         """Return lazy answers for each part: a function, its outputs, and its answer to no rows."""
         k = check_k(self.n_neighbors)
-        blocks = _targets.weighted(self._search(X, k), self.weights, k == self.n_samples_fit_)
+        blocks = self._search(X, k)
+        if self.weights not in (None, "uniform"):
+            self._metric()  # refuses weights that set_params has made unsuitable
+        blocks = _targets.weighted(blocks, self.weights, k == self.n_samples_fit_)
         return [
             join(partial(_targets.aggregate, function, outputs, blank), blocks, blank)
             for function, outputs, blank in parts

@@ -34,6 +34,9 @@ class NearestNeighbors(Sharded):
         that it needs must be given.
     n_jobs : int, default=None
         Threads for each task. None is one, since Dask already runs a task on each core.
+    recall : float, default=None
+        See `vicinal.NearestNeighbors`. Each shard is calibrated on its own, so with a recall the
+        answers depend on the partitions.
 
     Attributes
     ----------
@@ -49,7 +52,7 @@ class NearestNeighbors(Sharded):
     array([[30, 29]])
     """
 
-    _parameter_constraints: ClassVar = parameters.SEARCH | parameters.K
+    _parameter_constraints: ClassVar = parameters.SEARCH | parameters.K | parameters.RECALL
 
     def __init__(
         self,
@@ -61,6 +64,7 @@ class NearestNeighbors(Sharded):
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        recall: float | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.algorithm = algorithm
@@ -69,6 +73,7 @@ class NearestNeighbors(Sharded):
         self.p = p
         self.metric_params = metric_params
         self.n_jobs = n_jobs
+        self.recall = recall
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Compute the rows to search, and keep them on the workers.
@@ -93,7 +98,7 @@ class KNeighborsClassifier(ClassifierMixin, ShardedPredictor):
     ----------
     n_neighbors, weights, class_weight, tie_break
         How to vote: see `vicinal.KNeighborsClassifier`.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, recall
         How to search: see `vicinal.dask.NearestNeighbors`.
 
     Attributes
@@ -128,6 +133,7 @@ class KNeighborsClassifier(ClassifierMixin, ShardedPredictor):
         n_jobs: int | None = None,
         class_weight: Any = None,
         tie_break: str = "first",
+        recall: float | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -139,6 +145,7 @@ class KNeighborsClassifier(ClassifierMixin, ShardedPredictor):
         self.n_jobs = n_jobs
         self.class_weight = class_weight
         self.tie_break = tie_break
+        self.recall = recall
 
     def predict(self, X: Any) -> da.Array:
         """Lazily predict each query's class.
@@ -219,7 +226,7 @@ class KNeighborsRegressor(RegressorMixin, ShardedPredictor):
     ----------
     n_neighbors, weights
         How to vote: see `vicinal.KNeighborsClassifier`.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, recall
         How to search: see `vicinal.dask.NearestNeighbors`.
 
     Examples
@@ -247,6 +254,7 @@ class KNeighborsRegressor(RegressorMixin, ShardedPredictor):
         metric: str | Callable[..., float] = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        recall: float | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -256,6 +264,7 @@ class KNeighborsRegressor(RegressorMixin, ShardedPredictor):
         self.metric = metric
         self.metric_params = metric_params
         self.n_jobs = n_jobs
+        self.recall = recall
 
     def predict(self, X: Any) -> da.Array:
         """Lazily predict each query's target, in float64.

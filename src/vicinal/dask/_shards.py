@@ -12,6 +12,7 @@ from dask.delayed import Delayed
 from dask.sizeof import sizeof
 from dask.utils import parse_bytes
 
+from vicinal._metrics import Metric
 from vicinal._search import Index, Nearest, merge, storage
 from vicinal._search.results import unfilled
 from vicinal._search.threads import pieces
@@ -56,6 +57,13 @@ class Candidates(NamedTuple):
     distances: np.ndarray
     rows: np.ndarray
     targets: np.ndarray
+
+
+def new_index(
+    metric: Metric, algorithm: str, leaf_size: int, recall: float | None, rows: Any
+) -> Index:
+    """Index one shard. If each finds `recall` of its own nearest rows, so do they together."""
+    return Index.of(rows, metric, algorithm, leaf_size).with_recall(recall, threads=1)
 
 
 def indexed(X: Any, indexer: Indexer) -> list[Delayed]:
