@@ -19,7 +19,7 @@ def _comparable(result: object) -> object:
         return np.unique(result, axis=0)
     if isinstance(result, list) and isinstance(result[0], list):
         return [sorted(line) for line in result]
-    return result.tocsr().indices if hasattr(result, "tocsr") else result
+    return result.tocsr().sorted_indices().indices if hasattr(result, "tocsr") else result
 
 
 def _methods(n: int, boxsize: float | None, threads: int, at_least: float) -> Iterator[Result]:

@@ -109,6 +109,9 @@ def assert_every_search_matches(index, queries, table):
     for radii in (np.zeros(len(queries)), *expected[0][:, [0, 1, -1]].T, large, large + np.inf):
         within = reference.within_in(table, radii)
         assert_within_equal(index.within(queries, radii, 2), within)
+        offsets, _, rows = index.within(queries, radii, 2, measures=False)
+        unordered = np.split(rows, offsets[1:-1])
+        np.testing.assert_equal(list(map(np.sort, unordered)), list(map(np.sort, within[1])))
         assert_array_equal(index.count(queries, radii, 1), [len(line) for line in within[1]])
 
 

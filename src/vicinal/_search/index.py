@@ -218,10 +218,19 @@ class Index:
         return best
 
     def within(
-        self, queries: Any, radii: Any, threads: int, selector: Selector | None = None
+        self,
+        queries: Any,
+        radii: Any,
+        threads: int,
+        selector: Selector | None = None,
+        measures: bool = True,
     ) -> Within:
-        """Find the rows within each query's radius, the boundary included."""
+        """Find the rows within each query's radius, the boundary included.
+
+        If not `measures`, which is quicker, the distances and the order of the rows mean nothing.
+        """
         query = self._query(queries, None, np.asarray(radii), selector, threads)
+        query = query._replace(measures=measures)
         if not query.size:
             return Within(np.zeros(1, np.int64), np.empty(0), np.empty(0, np.int64))
         found, held = [], 0

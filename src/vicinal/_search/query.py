@@ -118,6 +118,7 @@ class Query(NamedTuple):
     radii: np.ndarray | None  # (queries,): no row beyond this distance answers
     selector: Selector
     threads: int
+    measures: bool = True  # if false, a radius's rows may come in any order, with any distances
 
     @property
     def size(self) -> int:

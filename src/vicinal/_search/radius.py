@@ -47,28 +47,26 @@ def _in_blocks(search: Search, query: Query, held: int) -> tuple[np.ndarray, ...
         needed = held + int(counts.sum())
         _check_fits(needed)
         fits = counts <= width
-        distances, rows = _leading(counts * fits, distances, rows)
+        listed = np.arange(width, dtype=np.int32) < (counts * fits).astype(np.int32)[:, None]
+        rows = rows[listed]
+        distances = distances[listed] if query.measures else np.zeros(len(rows))
         if not fits.all():
             # Twice the median settles most of the rest, and pads none by more than it must.
             wider = int(min(2 * np.median(counts[~fits]), counts.max()))
             again = block.take(~fits)._replace(width=wider)
             _, more_distances, more_rows = _in_blocks(search, again, held)
             early = np.repeat(fits, counts)
-            distances = _interleave(early, distances, more_distances)
             rows = _interleave(early, rows, more_rows)
+            distances = (
+                _interleave(early, distances, more_distances)
+                if query.measures
+                else np.zeros(len(rows))
+            )
         parts.append((counts, distances, rows))
         held = needed
     if len(parts) == 1:
         return parts[0]
     return tuple(np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-
-
-def _leading(lengths: np.ndarray, *tables: np.ndarray) -> list[np.ndarray]:
-    """The first `lengths[i]` entries of each row i, end to end."""
-    starts = np.arange(len(lengths)) * tables[0].shape[1]
-    places = np.repeat(starts - offsets_of(lengths)[:-1], lengths)
-    places += np.arange(len(places))
-    return [table.take(places) for table in tables]
 
 
 def _interleave(from_first: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:

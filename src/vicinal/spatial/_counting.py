@@ -6,7 +6,7 @@ from vicinal._search import thread_count
 from vicinal.spatial._points import SMALL, Points
 
 _SAMPLE = 256  # queries that show how many pairs there are
-_LISTED_PER_COUNT = 8  # rows that a query can list in the time that it takes to count them once
+_LISTED_PER_COUNT = 3  # rows that a query can list in the time that it takes to count them once
 
 
 def pairs_within(

@@ -210,8 +210,8 @@ class KDTree(Stateful):
         if small and (both := small.own_pairs(radius, p)) is not None:
             return _results.as_pairs(both[:, 0], both[:, 1], self.n, output_type)
         first, second, _ = self._points.pairs(self._points.rows, radius, p, threads_of(None))
-        once = first < second
-        return _results.as_pairs(first[once], second[once], self.n, output_type)
+        once = np.flatnonzero(first < second)
+        return _results.as_pairs(first.take(once), second.take(once), self.n, output_type)
 
     def count_neighbors(
         self,
@@ -278,7 +278,7 @@ class KDTree(Stateful):
         """
         check_choice(output_type, _results.MATRIX_TYPES)
         others = self._points_of(other)
-        pairs = others.pairs_from(self._points, max_distance, p, threads_of(None))
+        pairs = others.pairs_from(self._points, max_distance, p, threads_of(None), True)
         return _results.as_matrix(pairs, (self.n, len(others.rows)), output_type)
 
     @cached_property

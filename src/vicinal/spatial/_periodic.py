@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vicinal._search import Nearest
-from vicinal._search.results import Output, owners
+from vicinal._search.results import Output
 from vicinal._search.threads import pieces
 from vicinal.spatial._space import Pairs, Space
 
@@ -57,9 +57,11 @@ class PeriodicSpace(Space):
             found.distances[chosen], found.rows[chosen] = best.distances, best.rows
         return found
 
-    def pairs(self, queries: np.ndarray, radii: np.ndarray, threads: int) -> Pairs:
+    def pairs(
+        self, queries: np.ndarray, radii: np.ndarray, threads: int, measures: bool = True
+    ) -> Pairs:
         queries = self._wrapped(queries)
-        parts = [super().pairs(queries, radii, threads)] if self._has_images else []
+        parts = [super().pairs(queries, radii, threads, measures)] if self._has_images else []
         if parts and 2 * self._widened(radii.max()) >= self._sizes.min():
             parts[0] = parts[0].where(~self._measure(queries, *parts[0][:2])[1].any(axis=1))
         for block in self._blocks(len(queries), 1):
@@ -90,8 +92,8 @@ class PeriodicSpace(Space):
 
     def _from_images(self, queries: np.ndarray, radii: np.ndarray, threads: int) -> Pairs:
         images = self._images(queries, radii)
-        found = self.index.within(images.points, self._widened(radii[images.queries]), threads)
-        image = owners(found.offsets)
+        found = super().pairs(images.points, self._widened(radii[images.queries]), threads, False)
+        image = found.queries
         whose = images.queries[image]
         distances, wraps = self._measure(queries, whose, found.rows)
         kept = (distances <= radii[whose]) & (wraps == images.shifted[image]).all(axis=1)

@@ -50,25 +50,32 @@ class Points:
                 return None
         return self._small if agrees(p, n_columns) else None
 
-    def pairs(self, queries: np.ndarray, radii: Any, p: float, threads: int) -> Pairs:
+    def pairs(
+        self, queries: np.ndarray, radii: Any, p: float, threads: int, measures: bool = False
+    ) -> Pairs:
         """The pairs within each query's radius. No row is within a negative one."""
         radii = np.broadcast_to(radii, len(queries))
         if not len(self.rows) or not len(queries):
             return Pairs(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
-        pairs = self.space(p).pairs(queries, np.maximum(radii, 0), threads)
+        pairs = self.space(p).pairs(queries, np.maximum(radii, 0), threads, measures)
         return pairs.where(radii[pairs.queries] >= 0) if radii.min() < 0 else pairs
 
-    def pairs_from(self, others: "Points", radius: float, p: float, threads: int) -> Pairs:
+    def pairs_from(
+        self, others: "Points", radius: float, p: float, threads: int, measures: bool = False
+    ) -> Pairs:
         """The pairs within a radius, with the other points as the queries."""
         small, other = self.small(p, SMALL), others.small(p, SMALL)
         found = other.pairs(small, radius, p) if small and other else None
-        return found or self.pairs(others.rows, radius, p, threads)
+        return found or self.pairs(others.rows, radius, p, threads, measures)
 
     def count(self, queries: np.ndarray, radii: Any, p: float, threads: int) -> np.ndarray:
         """The number of rows within each query's radius."""
         radii = np.broadcast_to(radii, len(queries))
         if not len(self.rows) or not len(queries):
             return np.zeros(len(queries), np.intp)
+        small = self.small(p, len(queries)) if len(self.rows) <= SMALL else None
+        if small and (counts := small.lengths(queries, radii, p)) is not None:
+            return counts
         return self.space(p).count(queries, np.maximum(radii, 0), threads) * (radii >= 0)
 
     @cached_property

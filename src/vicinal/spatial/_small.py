@@ -18,6 +18,7 @@ from vicinal.spatial._space import Pairs
 _ABOVE, _BELOW = 1 + 2.0**-36, 1 - 2.0**-36  # far more than SciPy's bounds lose to rounding
 # Between these, no square of a difference overflows or vanishes.
 _LEAST, _MOST = 1e-100, 1e100
+_FEW_PAIRS = 40_000
 
 
 @cache
@@ -35,8 +36,8 @@ class SmallTree:
     """SciPy's tree, for queries that are not wrapped round a box."""
 
     def __init__(self, rows: np.ndarray) -> None:
-        self._rows = rows
-        self._tree = scipy.spatial.cKDTree(rows, 16, False, False, False)
+        self._rows, self._ones = rows, np.ones(rows.shape[1])
+        self._tree = scipy.spatial.cKDTree(rows, 16, balanced_tree=False)
 
     def nearest(self, queries: np.ndarray, k: int, p: float) -> tuple[np.ndarray, ...] | None:
         """The k nearest, of more than k rows."""
@@ -57,6 +58,16 @@ class SmallTree:
         if rows and self._reaches(self._rows.take(rows, 0) - point, radius, p):
             return None
         return rows
+
+    def lengths(self, queries: np.ndarray, radii: np.ndarray, p: float) -> np.ndarray | None:
+        """The number of rows within each query's radius, from every distance."""
+        if len(queries) * len(self._rows) > _FEW_PAIRS or not radii.min() > _LEAST:
+            return None
+        distances = scipy.spatial.distance.cdist(queries, self._rows, "minkowski", p=p)
+        least, most = (
+            (distances <= radii[:, None] * edge).sum(axis=1) for edge in (_BELOW, _ABOVE)
+        )
+        return most if (least == most).all() and distances.max() < _MOST else None
 
     def own_pairs(self, radius: float, p: float) -> np.ndarray | None:
         """The pairs of rows within a radius, each as (lower, higher)."""
@@ -82,11 +93,10 @@ class SmallTree:
         least, most = self._tree.count_neighbors(other._tree, edges, p).reshape(-1, 2).T
         return most if (least == most).all() else None
 
-    @staticmethod
-    def _reaches(differences: np.ndarray, radius: float, p: float) -> bool:
+    def _reaches(self, differences: np.ndarray, radius: float, p: float) -> bool:
         """Whether any of the differences is about as long as the radius."""
         if p == 2:
-            longest = np.maximum.reduce(np.einsum("ij,ij->i", differences, differences)) ** 0.5
+            longest = np.maximum.reduce((differences * differences).dot(self._ones)) ** 0.5
         else:
             longest = np.linalg.norm(differences, p, axis=1).max()
         return longest >= radius * _BELOW

@@ -33,9 +33,11 @@ class Space:
         """The k nearest rows within the radius, padded with (inf, -1). There are k rows or more."""
         return self.index.nearest(queries, k, threads, None, None if radius == np.inf else radius)
 
-    def pairs(self, queries: np.ndarray, radii: np.ndarray, threads: int) -> Pairs:
-        """The pairs within each query's radius, in no particular order."""
-        found = self.index.within(queries, radii, threads)
+    def pairs(
+        self, queries: np.ndarray, radii: np.ndarray, threads: int, measures: bool = True
+    ) -> Pairs:
+        """The pairs within each query's radius, in no order. Their distances need `measures`."""
+        found = self.index.within(queries, radii, threads, None, measures)
         return Pairs(owners(found.offsets), found.rows, found.distances)
 
     def count(self, queries: np.ndarray, radii: np.ndarray, threads: int) -> np.ndarray:

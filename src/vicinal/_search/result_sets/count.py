@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from vicinal._jit.simd import count_bits
+from vicinal._metrics.norms import Lanes
 from vicinal._search.query import Query
 from vicinal._search.result_sets.base import ResultSet
 from vicinal._search.result_sets.ordering import keep_within
@@ -25,9 +27,13 @@ class CountResultSet(ResultSet):
         self.state[slot] += keep_within(distances, rows, 0, size, self.limits[slot])
         self.sizes[slot] = 0
 
-    def add_to_count(self, slot: int, count: int) -> None:
-        """Note members that are known to be within the limit."""
-        self.state[slot] += count
+    def take_unmeasured(self, slot: int, rows: Lanes, chosen: int) -> None:
+        """Take in the chosen lanes' rows, which are members and known to be within the limit."""
+        self.state[slot] += count_bits(chosen)
+
+    def close_unmeasured(self, slot: int, query: int) -> None:
+        """Like `close`, where the distances and the order are not wanted."""
+        self.close(slot, query)
 
     def count_unlisted(self, slot: int, query: int, rows: np.ndarray) -> None:
         self.state[slot] += self.count_members(query, rows)

@@ -76,7 +76,9 @@ class TreeEngine(PartitionedEngine):
         self, context: QueryContext, query: Query, output: Output, places: np.ndarray
     ) -> None:
         if not query.k:
-            self._search_ranges(context, result_set(query, output, places, 1))
+            self._search_ranges(
+                context, result_set(query, output, places, 1), query.measures and query.width > 0
+            )
             return
         arguments = self._arguments(context, query, output, places)
         while (set_aside := search(*arguments)) == PAUSED:
@@ -86,10 +88,12 @@ class TreeEngine(PartitionedEngine):
             results = result_set(query, output, places, 1)._replace(radii=arguments[3].radii)
             self._search_precisely(context, results, arguments[4].set_aside[:set_aside])
 
-    def _search_ranges(self, context: QueryContext, results: ResultSet) -> None:
-        pending = Pending.of(self._depth, context.points.shape[1], self._layout.frame.dtype)
+    def _search_ranges(self, context: QueryContext, results: ResultSet, measures: bool) -> None:
+        pending = Pending.of(
+            self._depth, context.points.shape[1], self._layout.frame.dtype, measures
+        )
         inner, done = np.zeros(len(results.radii)), 0
-        if not results.output.rows.shape[1]:
+        if not measures:
             if self._is_norm:
                 inner = results.radii * (1 - context.rounding)
             elif self.transform and self.transform.surely_within:

@@ -3,7 +3,8 @@
 The limit never falls, so the order of the visits does not matter, and a node's children are judged
 together and stacked without a branch. A count also has an *inner* limit, within which every row is
 surely in the radius. It takes a node that lies wholly inside that by its size, and a leaf's rows
-by their totals, so it measures only the rows that are about as far away as the radius.
+by their totals, so it measures only the rows that are about as far away as the radius. A list
+that needs no distances takes a leaf's rows in the same way.
 """
 
 from typing import Any, NamedTuple
@@ -39,13 +40,14 @@ class Pending(NamedTuple):
     point: np.ndarray  # (axes,), in the tree's frame
     nodes: np.ndarray
     rows: np.ndarray
+    measures: bool  # whether the distances are wanted
 
     @classmethod
-    def of(cls, depth: int, axes: int, dtype: type) -> "Pending":
+    def of(cls, depth: int, axes: int, dtype: type, measures: bool) -> "Pending":
         nodes, rows = (
             np.empty(n, np.int32) for n in ((depth + 1) * WIDE, _WAITING + 2 * LEAF_ROWS)
         )
-        return cls(np.empty(axes, dtype), nodes, rows)
+        return cls(np.empty(axes, dtype), nodes, rows, measures)
 
 
 @kernel
@@ -60,7 +62,7 @@ def search_ranges(
 ) -> int:
     """Go on from query number `done` until it is time to pause, and return how many are done.
 
-    A row whose point is within `inner[query]` of the query's counts without being measured.
+    A row whose point is within `inner[query]` of the query's is taken without being measured.
     """
     frame, point, slot, spent = tree.frame, pending.point, uint64(0), 0.0
     while done < len(context.points) and spent < PAUSE_SECONDS:
@@ -73,7 +75,10 @@ def search_ranges(
         outer = frame.limit(context.norm, reach + frame.error * length)
         sure = frame.inner_limit(context.norm, inner[query], length)
         spent += _search_range(tree, bounds, context, results, pending, query, outer, sure)
-        results.close(slot, query)
+        if pending.measures:
+            results.close(slot, query)
+        else:
+            results.close_unmeasured(slot, query)
     return done
 
 
@@ -96,7 +101,7 @@ def _search_range(
         node = int64(pending.nodes[uint64(top)])
         firsts = load(tree.children, (node * FIELDS + FIRST) * WIDE, WIDE)
         near = bits(bounds.totals(context, node, query, point) <= outer) & bits(firsts >= 0)
-        if inner > 0:
+        if inner > 0 and not results.output.rows.shape[1]:
             whole = near & bits(bounds.farthest(context, node, query, point) <= inner)
             near ^= whole
             while whole:
@@ -121,7 +126,7 @@ def _search_range(
             chosen = results.members(query, tree.order[first:], rows, chosen)
             if inner > 0:
                 sure = chosen & bits(totals <= like(point, inner))
-                results.add_to_count(slot, count_bits(sure))
+                results.take_unmeasured(slot, rows, sure)
                 chosen ^= sure
             if chosen:
                 store_chosen(pending.rows, count, rows, chosen)
