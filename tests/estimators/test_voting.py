@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from internals import never_compile
+from internals import always_compile
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
@@ -125,13 +125,13 @@ def test_ties_are_included_from_precomputed_distances():
     assert_array_equal(model.predict_proba(cdist(QUERIES, GRID)), expected)
 
 
-@never_compile()
+@always_compile()
 def test_memory_stays_bounded_when_every_row_ties(monkeypatch):
     monkeypatch.setattr(batches, "NEIGHBORS_PER_BATCH", 20_000)
     monkeypatch.setattr(batches, "NEIGHBORS_PER_SEARCH", 3 * 20_000)
     rows, labels = np.zeros((2000, 2)), np.arange(2000) % 4 == 0
     model = KNeighborsClassifier(include_ties=True).fit(rows, labels)
-    model.predict_proba(rows)  # so that imports are not counted
+    model.predict_proba(rows)  # so that compiling is not counted
     tracemalloc.start()
     try:
         shares = model.predict_proba(rows)

@@ -140,13 +140,15 @@ class NeighborsBase(Stateful, MultiOutputMixin, BaseEstimator):
 
     def _restore(self, fitted: State) -> None:
         state, names = FittedState.from_state(fitted), fitted["feature_names"]
-        kinds = {type(output) for output in state.outputs} or {None}
+        kinds: set[Any] = {type(output) for output in state.outputs} or {None}
         if kinds != {self._kind_of_targets}:
             raise ValueError("its targets do not suit its class")
         self.n_features_in_ = state.index.n_columns
         if names is not None:
             self.feature_names_in_ = names
-        vars(self).update(self._attributes(state), _fitted_with=fitted["fitted_with"], _state=state)
+        self.__dict__.update(
+            self._attributes(state), _fitted_with=fitted["fitted_with"], _state=state
+        )
 
     # Shared steps
 
@@ -168,7 +170,7 @@ class NeighborsBase(Stateful, MultiOutputMixin, BaseEstimator):
         index = index_of(X)
         if index is not None:
             self.n_features_in_ = index.n_columns
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
             if "feature_names_in_" in vars(X):
                 self.feature_names_in_ = X.feature_names_in_
             return index
@@ -200,7 +202,7 @@ class NeighborsBase(Stateful, MultiOutputMixin, BaseEstimator):
 
     def _adopt(self, state: FittedState) -> None:
         attributes = self._attributes(state) | self._learned(state)
-        vars(self).update(attributes, _fitted_with=self._index_parameters(), _state=state)
+        self.__dict__.update(attributes, _fitted_with=self._index_parameters(), _state=state)
 
     def _fitted(self) -> FittedState:
         """Return the fitted state. Call it once in each public method, and pass the result down."""

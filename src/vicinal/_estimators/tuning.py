@@ -138,7 +138,7 @@ class TuningMixin(NeighborsBase):
         return fitted | {"tuning": {name[:-1]: getattr(self, name) for name in _RESULTS}}
 
     def _restore(self, fitted: State) -> None:
-        vars(self).update({name: fitted["tuning"][name[:-1]] for name in _RESULTS})
+        self.__dict__.update({name: fitted["tuning"][name[:-1]] for name in _RESULTS})
         self._plain(**{name: self.best_params_[name] for name in _TUNED})._validate_params()
         super()._restore(fitted)
 

@@ -205,5 +205,5 @@ def _calibration_rows_by_class(codes: np.ndarray) -> np.ndarray:
     shuffled = np.random.default_rng(0).permutation(len(codes))
     by_class = shuffled[codes[shuffled].argsort(kind="stable")]
     places = np.arange(len(codes)) - codes[by_class].searchsorted(codes[by_class])
-    n_classes = np.count_nonzero(places == 0)
+    n_classes = int(np.count_nonzero(places == 0))
     return np.sort(by_class[places < max(CALIBRATION_ROWS // n_classes, _FEWEST_PER_CLASS)])

@@ -53,7 +53,7 @@ class Neighborhoods(NamedTuple):
         if weights is None or weights == "uniform":
             return self
         values = unequal_weights(weights, self.sizes, self.starts, self.distances)
-        return self._make((*self[:-1], values))
+        return type(self)(self.sizes, self.starts, self.owners, self.distances, self.rows, values)
 
     def scaled(self, factors: np.ndarray) -> Self:
         """Return the same neighbours, with each weight multiplied by its factor."""
