@@ -12,7 +12,6 @@ right-hand side a lower bound. Only the rows that it cannot rule out are measure
 formula as dense rows and to the same bits.
 """
 
-from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -22,7 +21,7 @@ from vicinal._metrics import Metric
 from vicinal._metrics.formulas import Lanes
 from vicinal._metrics.norms import TINY, Cosine
 from vicinal._search.points import rounding
-from vicinal._search.results import offsets_of, owners
+from vicinal._search.results import owners
 
 # A column that this part of the rows has (a stop word) is quicker to add up as one vector.
 _COMMON = 1 / 10
@@ -47,7 +46,7 @@ class Products(NamedTuple):
         return (value - target) * (value - target)
 
     def sums(self, total: Lanes, row_square: Lanes, query_square: Lanes) -> tuple:
-        """All the formula's sums, from the first and each row's own sum of squares."""
+        """All the formula's sums, from the first and each row's own sum of squares, where the formula needs it."""
         return (total,)
 
 
@@ -101,9 +100,15 @@ class Lists(NamedTuple):
         return cls(starts, places, rows.data.astype(np.float64, copy=False))
 
     def totals(self, terms: np.ndarray) -> np.ndarray:
-        """The sum of each list's terms, added in order."""
-        totals = np.bincount(owners(self.starts), terms, len(self.starts) - 1)
-        return totals.astype(np.float64, copy=False)
+        """The sum of each list's terms, added in any order."""
+        totals, is_used = np.zeros(len(self.starts) - 1), self.starts[1:] > self.starts[:-1]
+        totals[is_used] = np.add.reduceat(terms, self.starts[:-1][is_used], dtype=np.float64)
+        return totals
+
+    def squares(self) -> np.ndarray:
+        """The sum of each list's squares, added in order as the formula does."""
+        squares = np.bincount(owners(self.starts), self.values * self.values, len(self.starts) - 1)
+        return squares.astype(np.float64, copy=False)
 
     def part(self, block: slice) -> Self:
         """A run of the lists."""
@@ -146,7 +151,8 @@ class Postings:
         counts = np.bincount(terms, minlength=n_columns + 1)  # the last is for unknown columns
         is_common = counts >= _COMMON * (n_rows + 32)
         # For each term, its place among the common columns; -1 if rare, and -2 if unused.
-        self._places = np.where(is_common, is_common.cumsum() - 1, -1 - (counts == 0))
+        places = np.where(is_common, is_common.cumsum() - 1, -1 - (counts == 0))
+        self._places = places.astype(np.int32)
         self._n_common, self._origin = int(is_common.sum()), None
         if self._n_common and not self.of_directions:
             sample = Lists.of(rows[:: 1 + n_rows // 64])
@@ -163,15 +169,14 @@ class Postings:
         weights = _normalised(rows) if self.of_directions else rows.values
         size = np.abs if isinstance(self.split, Minima) else np.square
         places, n_rows = self._places[terms], len(rows.starts) - 1
-        is_rare, common = places == -1, np.zeros((n_rows, self._n_common))
-        if is_rare.all():
-            rare, sizes = Lists(rows.starts, terms, weights), size(weights)
-        else:
-            of_entries, is_common = owners(rows.starts), places >= 0
-            starts = offsets_of(np.bincount(of_entries[is_rare], minlength=n_rows))
+        rare, common = Lists(rows.starts, terms, weights), np.zeros((n_rows, self._n_common))
+        sizes, others = size(weights), np.flatnonzero(places != -1)
+        if len(others):
+            starts, is_rare = rows.starts - others.searchsorted(rows.starts), places == -1
             rare = Lists(starts, terms[is_rare], weights[is_rare])
-            common[of_entries[is_common], places[is_common]] = weights[is_common]
-            sizes = size(weights) * ~is_common
+            is_common = places[others] >= 0
+            entries, of_entries = others[is_common], owners(rows.starts - starts)[is_common]
+            common[of_entries, places[entries]], sizes[entries] = weights[entries], 0
         if self._origin is not None:
             common -= self._origin
         halves = (rows.totals(sizes) + size(common).sum(axis=1)) / 2
@@ -198,18 +203,27 @@ class ByColumn(NamedTuple):
     columns: np.ndarray
     rows: np.ndarray  # within the chunk
     values: np.ndarray
-    squares: np.ndarray  # (rows,): each row's own sum of squares
+    squares: np.ndarray  # (rows,): each row's own sum of squares, where the formula needs it
 
     @classmethod
-    def of(cls, rows: Lists, chunk: int) -> Self:
-        starts = np.append(rows.starts[:-1:chunk], rows.starts[-1])
-        order = np.empty(len(rows.places), np.int64)
-        for start, stop in pairwise(starts.tolist()):
-            order[start:stop] = start + _stable_order(rows.places[start:stop])
-        numbers = (np.arange(len(rows.starts) - 1) % chunk).astype(np.uint32)
-        of_entries = numbers.repeat(np.diff(rows.starts))
-        squares = rows.totals(rows.values * rows.values)
-        return cls(starts, rows.places[order], of_entries[order], rows.values[order], squares)
+    def of(cls, rows: Lists, chunk: int, with_squares: bool) -> Self:
+        n_rows, n_entries = len(rows.starts) - 1, len(rows.places)
+        stored = cls(
+            np.append(rows.starts[:-1:chunk], n_entries),
+            np.empty(n_entries, np.int64),
+            np.empty(n_entries, np.uint32),
+            np.empty(n_entries),
+            rows.squares() if with_squares else np.zeros(n_rows),
+        )
+        for number, first in enumerate(range(0, n_rows, chunk)):
+            some, entries = (
+                rows.part(slice(first, first + chunk)),
+                slice(*stored.starts[number:][:2]),
+            )
+            order = _stable_order(some.places)
+            stored.columns[entries], stored.values[entries] = some.places[order], some.values[order]
+            stored.rows[entries] = owners(some.starts)[order]
+        return stored
 
 
 def _stable_order(keys: np.ndarray) -> np.ndarray:

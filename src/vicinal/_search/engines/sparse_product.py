@@ -6,6 +6,7 @@ gets its true distance to every row instead.
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -42,47 +43,60 @@ class SparseProduct(Engine):
         return in_blocks(self._search_block, query, self._per_table * _TABLES_PER_TASK)
 
     def _search_block(self, query: Query) -> Output:
-        queries, found = Lists.of(query.rows), _Found(query)
+        queries, found, n_rows = Lists.of(query.rows), _Found(query), len(self._halves)
         encoded = self._postings.encode(queries)
         is_exact = self._is_whole and _is_whole(queries.values, encoded.halves)
+        shrunk = self._halves * (1 - encoded.error * (not is_exact))
+        # Under cosine with no negative value, rows with no overlap are at exactly 1.
+        is_signed = self._postings.any_negative or queries.values.min(initial=0) < 0
+        apart = shrunk[0] if self._postings.of_directions and not is_signed else np.nan
         proposed, crowded = [], []
         for block in pieces(query.size, self._per_table):
-            table, passed = self._screen(query, encoded, block, is_exact)
-            for line in self._crowded(passed, encoded.halves[block], query.k or 0):
-                passed[line], number = False, block.start + line
-                if is_exact:
-                    totals = 2 * (table[line] + encoded.halves[number])
-                    found.add_line(number, self._metric.formula.finish((totals,)))
-                else:
-                    crowded.append(number)
-            proposed.append(np.flatnonzero(passed) + block.start * len(self._halves))
-        owners, rows = np.divmod(np.concatenate(proposed), len(self._halves))
-        found.add_pairs(owners, self._measure(query, owners, rows), rows)
+            # The table holds each bound less its query's half.
+            table = self._overlaps(encoded, block)
+            np.subtract(shrunk, table, out=table)
+            highest = self._highest(table, query, encoded, block, is_exact)
+            passed = _passing(table, highest, highest if is_exact else apart, query)
+            if not is_exact:
+                lines = self._crowded(passed, encoded.halves[block], query.k or 0)
+                passed[lines] = False
+                crowded += [block.start + line for line in lines]
+            places = np.flatnonzero(passed)
+            owners, rows = np.divmod(places + block.start * n_rows, n_rows)
+            bounds = table.take(places)
+            if is_exact:
+                totals = 2 * (bounds + encoded.halves[owners])
+                found.add_pairs(owners, self._metric.formula.finish((totals,)), rows)
+            else:
+                is_apart = bounds == apart
+                found.add_pairs(owners[is_apart], np.ones(is_apart.sum()), rows[is_apart])
+                proposed.append((owners[~is_apart], rows[~is_apart]))
+        if proposed:
+            owners, rows = map(np.concatenate, zip(*proposed, strict=True))
+            found.add_pairs(owners, self._measure(query, owners, rows), rows)
         for number, distances in self._all_distances(query, queries, crowded):
             found.add_line(number, distances)
         return found.output()
 
     @np.errstate(over="ignore")
-    def _screen(
-        self, query: Query, encoded: Encoded, block: slice, is_exact: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The bounds of a block of queries, less each query's own half; and which of them pass."""
-        table, halves = self._overlaps(encoded, block), encoded.halves[block]
-        error, selector = 0.0 if is_exact else encoded.error, query.selector
-        np.subtract(self._halves * (1 - error), table, out=table)
+    def _highest(
+        self, table: np.ndarray, query: Query, encoded: Encoded, block: slice, is_exact: bool
+    ) -> np.ndarray:
+        """The highest entry of each line that may answer. Rows that may not get NaN in the table."""
+        halves, selector = encoded.halves[block], query.selector
         if selector.reads_rows():
             numbers = np.arange(block.start, block.stop)[:, None]
             np.copyto(table, np.nan, where=~selector.is_member(numbers, np.arange(table.shape[1])))
         radii = query.limits()[block] * (1 + encoded.error)
-        highest = self._postings.split.bound(radii) + TINY - halves * (1 - error)
-        if query.k:
+        highest = self._postings.split.bound(radii) + TINY - halves * (1 - encoded.error)
+        if not query.k:
+            return highest
+        kth = covering(table, query.k + selector.restricts())
+        if not is_exact:
             # A bound falls short by at most twice the error of the two halves, and a row's half is
             # at most twice the query's half plus twice the right-hand side.
-            kth = covering(table, query.k + selector.restricts())
-            if not is_exact:
-                kth += 16 * error * (halves + abs(kth + halves)) + TINY
-            highest = np.minimum(highest, kth)
-        return table, table <= highest[:, None]
+            kth += 16 * encoded.error * (halves + abs(kth + halves)) + TINY
+        return np.minimum(highest, kth)
 
     def _overlaps(self, encoded: Encoded, block: slice) -> np.ndarray:
         postings, common = self._postings, encoded.common[block]
@@ -135,7 +149,7 @@ class SparseProduct(Engine):
         (_, columns, rows, values, squares), alone = self._by_column
         lows = np.append(columns.searchsorted(queries.places), 0)
         highs = columns.searchsorted(queries.places, side="right")
-        query_squares = queries.totals(queries.values * queries.values)
+        query_squares = queries.squares()
         is_empty = queries.starts[:-1] == queries.starts[1:]
         firsts = np.where(is_empty, len(columns), lows[queries.starts[:-1]])
 
@@ -173,7 +187,9 @@ class SparseProduct(Engine):
     @cached_property
     def _by_column(self) -> tuple[ByColumn, np.ndarray | None]:
         """All the stored values, and the term of each where the query has 0, unless that is 0."""
-        by_column = ByColumn.of(self._postings.rows, len(self._halves))
+        by_column = ByColumn.of(
+            self._postings.rows, len(self._halves), self._postings.of_directions
+        )
         by_column = by_column._replace(rows=by_column.rows.astype(np.intp))
         if self._postings.of_directions:
             return by_column, None
@@ -199,6 +215,8 @@ class _Found:
     def add_pairs(self, owners: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> None:
         kept = (distances <= self._radii[owners]) & self._query.selector.is_member(owners, rows)
         self._counts += np.bincount(owners[kept], minlength=len(self._counts))
+        if not self._query.k:
+            kept &= self._counts[owners] <= self._query.width  # the rest have no room to be listed
         self._pairs.append((owners[kept], distances[kept], rows[kept]))
 
     def add_line(self, number: int, distances: np.ndarray) -> None:
@@ -206,14 +224,9 @@ class _Found:
         query, limit = self._query, self._radii[number]
         if query.selector.restricts():
             distances[~query.selector.is_member(number, np.arange(len(distances)))] = np.nan
-        if query.k:
-            limit = min(limit, covering(distances[None], query.k)[0])
-        rows = np.flatnonzero(distances <= limit)
+        limits = np.minimum(limit, covering(distances[None], query.k) if query.k else [np.inf])
+        rows = np.flatnonzero(_passing(distances[None], limits, limits, query))
         self._counts[number] = len(rows)
-        if query.k:
-            # Of the rows that tie at the limit, only the first k can answer.
-            is_tied = distances[rows] == limit
-            rows = np.append(rows[~is_tied], rows[is_tied][: query.k])
         if query.k or len(rows) <= query.width:
             self._pairs.append((np.full(len(rows), number), distances[rows], rows))
 
@@ -221,6 +234,23 @@ class _Found:
         owners, distances, rows = map(np.concatenate, zip(*self._pairs, strict=True))
         output = Output.of_pairs(owners, distances, rows, self._query.size, self._query.width)
         return output._replace(counts=self._counts)
+
+
+def _passing(table: np.ndarray, highest: np.ndarray, ties: Any, query: Query) -> np.ndarray:
+    """Mark the entries up to each line's highest, but only the first k that equal its tie.
+
+    A tie is the greatest entry that could pass, and the rows that have it are at one distance.
+    """
+    is_capped = (highest >= ties) & bool(query.k)
+    below = np.where(is_capped, np.nextafter(ties, -np.inf), highest)
+    passed, wanted = table <= below[:, None], query.width + 1  # one may be the query itself
+    for line in np.flatnonzero(is_capped):
+        tie, stop = ties[line] if np.ndim(ties) else ties, 16 * wanted
+        tied = np.flatnonzero(table[line, :stop] == tie)
+        if len(tied) < wanted:
+            tied = np.flatnonzero(table[line] == tie)
+        passed[line, tied[:wanted]] = True
+    return passed
 
 
 def _is_whole(values: np.ndarray, halves: np.ndarray) -> bool:

@@ -38,7 +38,7 @@ class Groups(NamedTuple):
         keys, places = np.unique(groups * len(columns) + ranks, return_inverse=True)
         targets, squares = np.zeros((len(keys), GROUP)), np.ones(n_groups * GROUP)
         targets[places, lanes] = queries.values
-        squares[: len(queries.starts) - 1] = queries.totals(queries.values * queries.values)
+        squares[: len(queries.starts) - 1] = queries.squares()
         groups, ranks = np.divmod(keys, max(1, len(columns)))
         return cls(groups.searchsorted(np.arange(n_groups + 1)), columns[ranks], targets, squares)
 

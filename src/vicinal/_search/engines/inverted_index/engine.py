@@ -19,7 +19,7 @@ from vicinal._search.threads import pieces, run
 # Rows and stored values visited by one task, which keeps it well under a second.
 _TASK_WORK = 2**29
 # Measuring one pair takes about as long as going through this many rows by column.
-_PAIR_COST = 16
+_PAIR_COST = 24
 # Queries that go by column together, and the neighbours that their result sets may hold.
 _MOST_SLOTS, _MOST_PLACES = 64, 2**16
 
@@ -55,7 +55,7 @@ class InvertedIndex(Engine):
         kind = type(index.split), query.k is None, query.width == 0
         if kind not in _compiled:
             # Compile the second kernel along with the first, rather than amid some later search.
-            stored = ByColumn.of(self._postings.rows.part(slice(0, 1)), by_column.CHUNK)
+            stored = ByColumn.of(self._postings.rows.part(slice(0, 1)), by_column.CHUNK, False)
             self._scan(
                 stored, queries.part(slice(0, 0)), result_set(query, output, np.arange(0), 1), 0
             )
@@ -110,4 +110,4 @@ class InvertedIndex(Engine):
 
     @cached_property
     def _by_column(self) -> ByColumn:
-        return ByColumn.of(self._postings.rows, by_column.CHUNK)
+        return ByColumn.of(self._postings.rows, by_column.CHUNK, self._index.of_directions)

@@ -84,9 +84,11 @@ def _measure_between(
     n_apart, limit = 0, _limit(up_to, index, queries, results)
     # Where k is too large for a guess, the limit is still to fall, and about this many will pass.
     n_passing = 0 if limit < _LARGEST else 4 * results.k()
+    # Rows whose bounds are within rounding of the limit will have to be measured as well.
+    blurred = limit + 4 * queries.error * (half + limit)
     for batch in range(len(work.lows) * (limit < _LARGEST)):
-        if work.lows[batch] <= limit:
-            passed = _between(above, limit, index, work, batch, half)
+        if work.lows[batch] <= blurred and n_passing <= work.most:
+            passed = _between(above, blurred, index, work, batch, half)
             n_passing += count_bits(passed & ~(_apart(work, batch) * knows_apart))
     if n_passing > work.most and not (knows_apart and half == 0):
         work.is_crowded[query] = True
