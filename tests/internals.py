@@ -3,14 +3,17 @@
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
+from vicinal._jit import readiness
 from vicinal._search import radius, segment
+from vicinal._search.engines import quantised_scan
 from vicinal._search.engines.bit_scan import BitScan
 from vicinal._search.engines.bounded_scan import BoundedScan
 from vicinal._search.engines.compiled_scan import CompiledScan
 from vicinal._search.engines.inverted_index import InvertedIndex
 from vicinal._search.engines.numpy_scan import NumpyScan
 from vicinal._search.engines.probed_scan import ProbedScan
-from vicinal._search.engines.quantised_scan import QuantisedScan, reduction
+from vicinal._search.engines.product_scan import ProductScan
+from vicinal._search.engines.quantised_scan import Patience, QuantisedScan, reduction
 from vicinal._search.engines.quantised_scan import engine as quantised_engine
 from vicinal._search.engines.scipy_tree import ScipyTree
 from vicinal._search.engines.sparse_product import SparseProduct
@@ -19,7 +22,7 @@ from vicinal._search.engines.tree import engine as tree_engine
 from vicinal._search.engines.tree.bounds import Balls
 from vicinal._search.kernels.partition import building
 from vicinal._search.kernels.partition.nodes import AXIS, FLAT, LEAF, START, STOP
-from vicinal._search.planner import compiling, subsets, uncompiled
+from vicinal._search.planner import compiled, compiling, subsets, uncompiled
 from vicinal._search.profile import DataProfile
 
 COMPILED_ENGINES = {
@@ -29,12 +32,22 @@ COMPILED_ENGINES = {
     "bit scan",
     "inverted index",
     "compiled scan",
+    "product scan",
 }
 
 
-def always_compile():
-    """A context in which even the smallest search takes a compiled engine, if it has one."""
-    return mock.patch.object(compiling, "LOAD_SECONDS", 0)
+@contextmanager
+def always_compile(index=True):
+    """A context in which even the smallest search takes a compiled engine, if it has one.
+
+    With `index=False` that is the product scan wherever it can serve. With None, the planner says.
+    """
+    codes_pay = compiled._codes_pay if index is None else lambda *_: index
+    with (
+        mock.patch.object(compiling, "LOAD_SECONDS", 0),
+        mock.patch.object(compiled, "_codes_pay", codes_pay),
+    ):
+        yield
 
 
 def never_compile():
@@ -124,12 +137,19 @@ def watching():
     def scan(_, engine, *arguments):
         return {"no compiler" if engine._metric.formula else "metric with no kernel": True}
 
+    def compile_unseen(*arguments, compile_now=readiness.compile_now):
+        before, is_ready = set(seen), compile_now(*arguments)
+        seen.intersection_update(before)
+        return is_ready
+
     spies = [
+        mock.patch.object(readiness, "compile_now", compile_unseen),
         spy(TreeEngine, "search", tree),
         spy(TreeEngine, "_search_precisely", lambda *_: {"precise search": True}),
         spy(tree_engine, "search_ranges", ranges),
         spy(QuantisedScan, "_sweep", quantised),
         spy(quantised_engine, "sweep", lambda finished, *_: {"pause": not finished}),
+        spy(ProductScan, "search", lambda *_: {"product scan": True}),
         spy(ProbedScan, "search", lambda *_: {"probed scan": True}),
         spy(BitScan, "search", lambda *_: {"bit scan": True}),
         spy(InvertedIndex, "search", lambda *_: {"inverted index": True}),
@@ -157,9 +177,17 @@ def watching():
         yield seen
 
 
+@contextmanager
 def pausing_often():
-    """A context in which new engines take each true distance to be slow, and so pause after few."""
-    return mock.patch("vicinal._search.kernels.context.row_seconds", lambda *_: 2e-3)
+    """A context in which new engines take each true distance to be slow, and so pause after few.
+
+    The quantised scan hands no query on, since that would spare it the pauses.
+    """
+    with (
+        mock.patch("vicinal._search.kernels.context.row_seconds", lambda *_: 2e-3),
+        mock.patch.object(quantised_scan, "Patience", lambda *_: Patience(float("inf"), False)),
+    ):
+        yield
 
 
 def no_job_is_small():

@@ -4,12 +4,13 @@ import sys
 
 import numpy as np
 import reference
+from internals import COMPILED_ENGINES, always_compile, watching
 from numpy.testing import assert_array_equal
 from samples import SHAPES, assert_within_equal, awkward, index_of
+from scipy import sparse
 
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import lane_sum, load
-from vicinal._search import planner
 
 
 @kernel
@@ -17,24 +18,33 @@ def read_eight(values, offset):
     return lane_sum(load(values, offset, 8))
 
 
+def check(rows, queries, metric, algorithm, seed):
+    """`algorithm` may also be "product" or "sparse", for those engines."""
+    table = reference.distances(rows, queries, metric)
+    if algorithm == "sparse":
+        rows, queries = sparse.csr_matrix(rows), sparse.csr_matrix(queries)
+    algorithm = algorithm if algorithm.endswith("tree") else "brute"
+    index, n_rows = index_of(rows, metric, algorithm, 1 + seed % 70), rows.shape[0]
+    for k in {1, min(n_rows, 1 + seed % 40), min(n_rows, 600)}:
+        expected = reference.nearest_in(table, k)
+        assert_array_equal(index.nearest(queries, k, 1), expected)
+    radii = expected[0][:, k // 2]
+    assert_within_equal(index.within(queries, radii, 1), reference.within_in(table, radii))
+
+
 def main(engines):
     assert read_eight(np.ones(9), 1) == 8
     np.testing.assert_raises(IndexError, read_eight, np.ones(9), 2)
 
-    planner.compiling.LOAD_SECONDS = 0
     sizes = [(n, 1 + n % 19) for n in range(1, 131)]
     sizes += [(70, d) for d in (*range(120, 137), 300)] + [(2500, 7), (20_000, 3), (2100, 257)]
     for seed, (n_rows, n_columns) in enumerate(sizes):
         data = awkward(SHAPES[seed % len(SHAPES)], n_rows + 9, n_columns, seed)
         rows, queries = data[:n_rows], data[-1 - seed % 11 :]
         for metric, algorithm in engines:
-            index = index_of(rows, metric, algorithm, 1 + seed % 70)
-            table = reference.distances(rows, queries, metric)
-            for k in {1, min(n_rows, 1 + seed % 40), min(n_rows, 600)}:
-                expected = reference.nearest_in(table, k)
-                assert_array_equal(index.nearest(queries, k, 1), expected)
-            radii = expected[0][:, k // 2]
-            assert_within_equal(index.within(queries, radii, 1), reference.within_in(table, radii))
+            with always_compile(index=algorithm != "product"), watching() as seen:
+                check(rows, queries, metric, algorithm, seed)
+            assert seen & COMPILED_ENGINES
     print("all equal")
 
 

@@ -19,6 +19,7 @@ TARGETS = {
 }
 
 WRITTEN_PER_TARGET = ["euclidean/kd_tree", "euclidean/brute", "manhattan/brute"]
+SIZED_PER_TARGET = ["euclidean/product"]
 PORTABLE = ["euclidean/ball_tree", "chebyshev/brute", "hamming/brute"]
 
 
@@ -37,9 +38,17 @@ def run_checked(target, *arguments):
 def test_kernels_give_the_full_scan_and_stay_in_bounds(target):
     if not TARGETS[target] <= HOST:
         pytest.skip(f"this CPU has no {target}")
-    engines = WRITTEN_PER_TARGET + (PORTABLE if target == "generic" else [])
+    engines = WRITTEN_PER_TARGET + SIZED_PER_TARGET + (PORTABLE if target == "generic" else [])
     done = run_checked(target, HERE / "ragged.py", *engines)
     assert done.stdout.strip() == "all equal", done.stderr[-3000:]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_sums_over_codes_are_right_at_their_extremes(target):
+    if not TARGETS[target] <= HOST:
+        pytest.skip(f"this CPU has no {target}")
+    done = run_checked(target, "-m", "pytest", "-qp", "no:cacheprovider", HERE / "test_bytewise.py")
+    assert done.returncode == 0, done.stdout[-3000:]
 
 
 def test_each_engine_passes_its_property_tests_in_bounds():

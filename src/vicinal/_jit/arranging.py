@@ -8,6 +8,7 @@ from numba import types
 
 from vicinal._jit.internals import FEATURES, cgutils
 from vicinal._jit.vector import (
+    HAS_NEON,
     I32,
     I64,
     address,
@@ -53,6 +54,8 @@ def store_chosen(_: Any, array: Any, offset: Any, vector: Any, chosen: Any) -> A
     size, put = 256, _permute if "+avx2" in FEATURES else _overwrite
     if "+avx512f" in FEATURES:
         size, put = 512, _compress
+    elif HAS_NEON:
+        size, put = 128, _permute_bytes
     step = size // array.dtype.bitwidth
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
@@ -76,17 +79,27 @@ def _compress(context: Any, builder: Any, part: Any, mask: Any, place: Any) -> N
 
 
 def _permute(context: Any, builder: Any, part: Any, mask: Any, place: Any) -> None:
-    """Look up the mask's permutation, as one byte for each 32-bit word."""
-    lanes = part.type.count
-    unchosen = (~np.arange(1 << lanes)[:, None] >> np.arange(lanes) & 1).repeat(8 // lanes, axis=1)
-    table = np.argsort(unchosen, kind="stable").astype(np.uint8).tobytes()
-    name = f"chosen_of_{lanes}"
-    orders = context.insert_unique_const(builder.module, name, cgutils.make_bytearray(table))
-    eight = ir.VectorType(ir.IntType(8), 8)
-    order = builder.load(builder.gep(builder.bitcast(orders, eight.as_pointer()), [mask]), align=1)
+    order = _chosen_first(context, builder, mask, part.type.count, _WORDS.count)
     operands = builder.bitcast(part, _WORDS), builder.zext(order, _WORDS)
     moved = call(builder, "llvm.x86.avx2.permd", _WORDS, *operands)
     builder.store(builder.bitcast(moved, part.type), place, align=1)
+
+
+def _permute_bytes(context: Any, builder: Any, part: Any, mask: Any, place: Any) -> None:
+    order = _chosen_first(context, builder, mask, part.type.count, 16)
+    operands = builder.bitcast(part, order.type), order
+    moved = call(builder, "llvm.aarch64.neon.tbl1.v16i8", order.type, *operands)
+    builder.store(builder.bitcast(moved, part.type), place, align=1)
+
+
+def _chosen_first(context: Any, builder: Any, mask: Any, lanes: int, pieces: int) -> Any:
+    """Look up the order that puts the chosen lanes first: a byte for each piece of a register."""
+    unchosen = ~np.arange(1 << lanes)[:, None] >> np.arange(lanes) & 1
+    table = np.argsort(unchosen.repeat(pieces // lanes, axis=1), kind="stable").astype(np.uint8)
+    constant = cgutils.make_bytearray(table.tobytes())
+    orders = context.insert_unique_const(builder.module, f"chosen_of_{lanes}", constant)
+    order = ir.VectorType(ir.IntType(8), pieces)
+    return builder.load(builder.gep(builder.bitcast(orders, order.as_pointer()), [mask]), align=1)
 
 
 def _overwrite(context: Any, builder: Any, part: Any, mask: Any, place: Any) -> None:

@@ -15,14 +15,16 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba import types
 
-from vicinal._jit.internals import FEATURES, cgutils
+from vicinal._jit.internals import FEATURES, assembly_for, cgutils
 from vicinal._jit.vector import (
+    HAS_NEON,
     I32,
     I64,
     Vector,
     address,
     call,
     extreme,
+    intrinsic_suffix,
     join,
     primitive,
     shuffle,
@@ -33,6 +35,19 @@ QUERIES = 4
 MOST_AXES = 65_536  # twice as many could overflow a 32-bit sum
 
 _I8, _I16 = ir.IntType(8), ir.IntType(16)
+
+# On Arm, the CPU's list of features is often incomplete, and on macOS it is empty. So LLVM is shown
+# a dot product, to see whether it uses the instruction.
+_DOT_PRODUCT = """
+declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)
+define i32 @f(<16 x i8> %a, <16 x i8> %b) {
+    %x = sext <16 x i8> %a to <16 x i32>
+    %y = sext <16 x i8> %b to <16 x i32>
+    %products = mul <16 x i32> %x, %y
+    %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %products)
+    ret i32 %sum
+}"""
+_HAS_SDOT = HAS_NEON and "sdot" in assembly_for(_DOT_PRODUCT)
 
 
 def _as(builder: Any, vector: Any, lane: ir.IntType) -> Any:
@@ -66,6 +81,27 @@ def _widen_avx2(builder: Any, total: Any) -> Any:
     return call(builder, "llvm.x86.avx2.pmadd.wd", total.type, halves, halves.type([1] * 16))
 
 
+def _dot_sdot(builder: Any, total: Any, query: Any, codes: Any) -> Any:
+    operands = _as(builder, codes, _I8), _as(builder, query, _I8)
+    return call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", total.type, total, *operands)
+
+
+def _dot_neon(builder: Any, total: Any, query: Any, codes: Any) -> Any:
+    """For Arm cores with no dot product. No code is -128, so two products fit in 16 bits."""
+    x, y = (builder.sext(_as(builder, v, _I8), ir.VectorType(_I16, 16)) for v in (query, codes))
+    products = builder.mul(x, y)
+    halves = [shuffle(builder, products, products, range(first, first + 8)) for first in (0, 8)]
+    pairs = call(builder, "llvm.aarch64.neon.addp.v8i16", halves[0].type, *halves)
+    return builder.add(total, _add_pairs_neon(builder, "saddlp", pairs))
+
+
+def _add_pairs_neon(builder: Any, instruction: str, vector: Any) -> Any:
+    """Add neighbouring lanes, into lanes twice as wide."""
+    wide = ir.VectorType(ir.IntType(2 * vector.type.element.width), vector.type.count // 2)
+    name = f"{instruction}.{intrinsic_suffix(wide)}.{intrinsic_suffix(vector.type)}"
+    return call(builder, f"llvm.aarch64.neon.{name}", wide, vector)
+
+
 def _dot_portable(builder: Any, total: Any, query: Any, codes: Any) -> Any:
     wide = ir.VectorType(I32, 4 * total.type.count)
     unsigned = builder.zext(_as(builder, query, _I8), wide)
@@ -77,6 +113,23 @@ def _gaps_x86(builder: Any, total: Any, query: Any, codes: Any) -> Any:
     name = {2: "sse2.psad.bw", 4: "avx2.psad.bw", 8: "avx512.psad.bw.512"}[total.type.count]
     operands = _as(builder, query, _I8), _as(builder, codes, _I8)
     return builder.add(total, call(builder, f"llvm.x86.{name}", total.type, *operands))
+
+
+def _gaps_neon(builder: Any, total: Any, query: Any, codes: Any) -> Any:
+    """Each word holds two 32-bit sums."""
+    x, y, sums = _as(builder, query, _I8), _as(builder, codes, _I8), _as(builder, total, I32)
+    gaps = call(builder, "llvm.aarch64.neon.uabd.v16i8", x.type, x, y)
+    if _HAS_SDOT:
+        name, ones = "llvm.aarch64.neon.udot.v4i32.v16i8", gaps.type([1] * 16)
+        sums = call(builder, name, sums.type, sums, gaps, ones)
+    else:
+        pairs = _add_pairs_neon(builder, "uaddlp", gaps)
+        sums = builder.add(sums, _add_pairs_neon(builder, "uaddlp", pairs))
+    return _as(builder, sums, I64)
+
+
+def _widen_neon(builder: Any, total: Any) -> Any:
+    return _add_pairs_neon(builder, "uaddlp", _as(builder, total, I32))
 
 
 def _gaps_portable(builder: Any, total: Any, query: Any, codes: Any) -> Any:
@@ -100,6 +153,8 @@ elif "+avxvnni" in FEATURES:
     _DOT = _Method(I32, 8, 2, _dot_vnni)
 elif "+avx2" in FEATURES:
     _DOT = _Method(I32, 8, 2, _dot_avx2, _widen_avx2)
+elif HAS_NEON:
+    _DOT = _Method(I32, 4, 4, _dot_sdot if _HAS_SDOT else _dot_neon)
 else:
     _DOT = _Method(I32, 4, 2, _dot_portable)
 
@@ -107,6 +162,8 @@ if "+avx512bw" in FEATURES:
     _GAPS = _Method(I64, 8, 4, _gaps_x86)
 elif "+avx2" in FEATURES:
     _GAPS = _Method(I64, 4, 2, _gaps_x86)
+elif HAS_NEON:
+    _GAPS = _Method(I64, 2, 4, _gaps_neon, _widen_neon)
 else:
     _GAPS = _Method(I64, 2, 4, _gaps_x86 if "+sse2" in FEATURES else _gaps_portable)
 
@@ -117,7 +174,9 @@ DOT_TILE, GAP_TILE = _DOT.lanes * _DOT.registers, _GAPS.lanes * _GAPS.registers
 # where those codes have a length of at most 181, in the row and in the query. A query's codes must
 # also stay below 128, or a single pair of products would saturate.
 SHORT_SUMS = _DOT.add is _dot_avx2
-QUERY_ZERO = 64 if SHORT_SUMS else 128
+# A query's codes lie within QUERY_TOP of QUERY_ZERO. They are unsigned, except on Arm.
+QUERY_TOP = 63 if SHORT_SUMS else 127
+QUERY_ZERO = 0 if HAS_NEON else QUERY_TOP + 1
 CHUNK = 128 if SHORT_SUMS else MOST_AXES  # axes between two widenings of the running sums
 
 
@@ -196,5 +255,5 @@ def _fold(builder: Any, begin: Any, end: Any, step: int, values: list, body: Cal
     return following[1:]
 
 
-dot_products = _tile_sums(_DOT, seeded=True)  # signed rows by unsigned queries, 4 axes a word
+dot_products = _tile_sums(_DOT, seeded=True)  # rows are signed, 4 axes a word
 absolute_gaps = _tile_sums(_GAPS, seeded=False)  # both unsigned, 8 axes a word

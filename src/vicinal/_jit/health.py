@@ -3,6 +3,7 @@
 import gc
 import logging  # noqa: F401  Its fork hook takes a lock that Numba needs, so must run after ours.
 import os
+import textwrap
 import threading
 import warnings
 from collections.abc import Iterator
@@ -36,7 +37,7 @@ def give_up(reason: str) -> None:
     if _given_up.acquire(blocking=False):
         warnings.warn(
             "vicinal cannot compile its kernels, so large searches will be slower. Their answers "
-            f"are the same. The cause: {reason}",
+            f"are the same. The cause: {textwrap.shorten(reason, 300)}",
             CompilerWarning,
             stacklevel=2,
         )

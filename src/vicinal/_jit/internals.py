@@ -39,7 +39,7 @@ from vicinal._jit import JITTABLE, health
 from vicinal._jit import cache as disk
 from vicinal._jit.fingerprint import UnknownValue, fingerprint
 
-__all__ = ["COMPILER_CODE", "FEATURES", "Kernel", "cgutils"]
+__all__ = ["COMPILER_CODE", "FEATURES", "Kernel", "assembly_for", "cgutils"]
 
 health.FORK_LOCKS.append(global_compiler_lock)
 
@@ -48,6 +48,11 @@ FEATURES = frozenset(_features.split(","))
 
 # The modules that teach Numba new types and operators. Kernels depend on them without naming them.
 COMPILER_CODE = [inspect.currentframe().f_code]  # type: ignore[union-attr]
+
+
+def assembly_for(source: str) -> str:
+    """What LLVM makes of some IR, for the CPU that kernels are compiled for."""
+    return cpu_target.target_context.codegen()._tm.emit_assembly(llvm.parse_assembly(source))
 
 
 # NamedTuples are held by their address. Numba would copy every field of every array in a tuple at

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 
 from vicinal._jit import jittable
-from vicinal._jit.internals import cgutils
+from vicinal._jit.internals import FEATURES, cgutils
 from vicinal._jit.vector import (
     I32,
     I64,
@@ -29,6 +29,9 @@ from vicinal._jit.vector import (
     shuffle,
     spread,
 )
+
+# Float32 lanes of which the CPU's registers hold four running sums, with room for the operands.
+FLOAT32_TILE = 64 if "+avx512f" in FEATURES else 16
 
 
 @primitive

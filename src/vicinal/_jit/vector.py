@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
@@ -20,6 +20,7 @@ from vicinal._jit.internals import COMPILER_CODE, cgutils
 COMPILER_CODE.append(inspect.currentframe().f_code)  # type: ignore[union-attr]
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
+HAS_NEON = binding.get_process_triple().startswith(("aarch64", "arm64"))
 
 
 class Vector(types.Type):

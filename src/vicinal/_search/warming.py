@@ -31,6 +31,7 @@ def warm_up() -> None:
 
 
 def _exercise(index: Index) -> None:
-    queries = index.rows[:256]
-    found = index.nearest(queries, 5, 1)
-    index.within(queries, found.distances[:, -1], 1)
+    for count in (32, 1024):  # a few wide queries take an engine of their own
+        queries = index.rows[:count]
+        found = index.nearest(queries, 5, 1)
+        index.within(queries, found.distances[:, -1], 1)

@@ -15,6 +15,7 @@ Compiled:
 - `tree`: the kd-tree and the ball tree, for rows of few columns.
 - `quantised_scan`: lower bounds from 8-bit codes, for other dense rows.
 - `probed_scan`: the same over k-means cells, for approximate searches.
+- `product_scan`: lower bounds from a float32 matrix product, where codes would not pay.
 - `compiled_scan`: every pair, for a distance that has no bound.
 - `bit_scan`: packed bits, for Hamming and Jaccard distances.
 - `inverted_index`: sparse rows.
@@ -30,3 +31,7 @@ class Engine(ABC):
     @abstractmethod
     def search(self, query: Query) -> Output:
         """Answer at least one query. Where `query.k` is given, there are at least k rows."""
+
+    def exercise(self, query: Query) -> None:
+        """Run every kernel that a search like this small one may need."""
+        self.search(query)

@@ -11,14 +11,12 @@ from vicinal._jit import int64, uint32, uint64
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import bits, lesser, load, lowest_bit
 from vicinal._metrics import Metric
-from vicinal._metrics.norms import Euclidean
 from vicinal._search.engines import Engine
-from vicinal._search.engines.quantised_scan.cells import PADDING, STRIP, Cells, Workspace
-from vicinal._search.engines.quantised_scan.euclidean_bound import EuclideanBound
-from vicinal._search.engines.quantised_scan.manhattan_bound import ManhattanBound
+from vicinal._search.engines.quantised_scan.cells import PADDING, Cells, Workspace
+from vicinal._search.engines.quantised_scan.engine import lower_bound_of
 from vicinal._search.engines.quantised_scan.refinement import NoRefinement
-from vicinal._search.engines.quantised_scan.shortlist import Shortlist, rerank
-from vicinal._search.engines.quantised_scan.sweep import CellTree, _search_cell
+from vicinal._search.engines.quantised_scan.shortlist import Patience, Shortlist, rerank
+from vicinal._search.engines.quantised_scan.sweep import CellTree, search_cell
 from vicinal._search.kernels.context import PAUSE_SECONDS, QueryContext
 from vicinal._search.kernels.partition.boxes import fit_boxes
 from vicinal._search.kernels.partition.nodes import LEAF, START, STOP, Partition
@@ -44,9 +42,9 @@ class ProbedScan(Engine):
         order = cells.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable")
         part = Partition(np.pad(order.astype(np.uint32), (0, PADDING)), nodes, np.zeros(len(nodes)))
         boxes = fit_boxes(points, part, threads)
-        kind = EuclideanBound if isinstance(metric.norm, Euclidean) else ManhattanBound
-        self._lower_bound = kind.of(Cells.of(points, part, boxes), threads)
-        strip = int(np.clip((1 << 17) // rows.shape[1] // 64 * 64, 64, STRIP))
+        self._lower_bound, strip = lower_bound_of(
+            Cells.of(points, part, boxes), metric.norm, threads
+        )
         self._tree = CellTree(part, boxes[:0].copy(), np.arange(len(nodes)), 0, strip)
 
     def search(self, query: Query) -> Output:
@@ -66,7 +64,8 @@ class ProbedScan(Engine):
         selector = query.selector._replace(cells=EVERY_ROW.cells, probed=EVERY_ROW.probed)
         output = Output.empty(m, query.width)
         results = result_set(query._replace(selector=selector), output, np.arange(m), m)
-        scratch = Shortlist.of(m, query.width, NoRefinement()), Workspace.of(context.points)
+        shortlist = Shortlist.of(m, query.width, NoRefinement(), 1, Patience(np.inf, False))
+        scratch = shortlist, Workspace.of(context.points)
         arguments = self._tree, self._lower_bound, context, results, *scratch
         progress, visitors = np.zeros(2, np.int64), np.empty(m, np.uint32)
         while not _probe(*arguments, probed, visitors, progress) and not stopping():
@@ -103,7 +102,7 @@ def _probe(
                 marks, count = marks & (marks - 1), count + 1
         if count:
             codes = (nodes[cell, STOP] - nodes[cell, START]) * context.points.shape[1]
-            done = _search_cell(
+            done = search_cell(
                 tree, lower_bound, context, results, shortlist, work, cell, visitors[:count], done
             )
             shortlist.spent[0] += count * codes * _CODE_SECONDS

@@ -10,6 +10,7 @@ from vicinal._metrics.norms import Euclidean, Manhattan, Minkowski
 from vicinal._search.engines import Engine
 from vicinal._search.points import transformed
 from vicinal._search.profile import DataProfile
+from vicinal._search.query import Query
 from vicinal._search.storage import is_mapped
 
 NARROW = 6  # with no more columns than this, a tree always wins
@@ -17,6 +18,13 @@ PROFILE_FROM = 2048  # rows; fewer make one cell of the quantised scan, which ha
 _REDUCE_FROM = 8192  # rows; with fewer, choosing the axes costs more than it saves
 _REDUCE_UP_TO = 4096  # columns; choosing among more takes memory in their square
 _REFINE_FROM = 256  # columns; narrower rows are as quick to measure as their refinement codes
+# In queries of the product scan: one pass over the rows, and the making of 8-bit codes.
+_PASS, _BUILD = 30, 320
+_CROWDED = 0.35  # from this crowding on, boxes prune little, and codes take twice as long to pay
+_PRODUCT_FROM = 1 << 18  # values; the codes of fewer take less time than one such search
+_CODES_UP_TO = 2  # columns for each row; with more, the rows are too evenly far for 8-bit codes
+# The share of the rows that a query may measure, before the next engine would have been quicker.
+_BEFORE_PRODUCT, _BEFORE_FULL_SCAN = 1 / 40, 1 / 6
 
 
 class Plan(NamedTuple):
@@ -26,9 +34,19 @@ class Plan(NamedTuple):
     reduces: bool = False  # if the rows turn out to allow it
     refines: bool = False
 
+    @property
+    def is_for_few(self) -> bool:
+        """Whether more queries would call for another plan."""
+        return self.engine == "product_scan"
 
-def choose(rows: Any, metric: Metric, algorithm: str, profile: Any) -> Plan:
-    """Plan a search of dense queries. Calling `profile` gives the rows' `DataProfile`."""
+
+def load_of(query: Query) -> int:
+    """What a search with no index costs, in queries."""
+    return query.size + _PASS
+
+
+def choose(rows: Any, metric: Metric, algorithm: str, profile: Any, load: int) -> Plan:
+    """Plan for dense queries of this total `load`. Calling `profile` gives a `DataProfile`."""
     n, d = rows.shape
     if metric.norm is None:
         return Plan("bit_scan" if metric.counts_columns else "compiled_scan")
@@ -39,6 +57,8 @@ def choose(rows: Any, metric: Metric, algorithm: str, profile: Any) -> Plan:
     if algorithm == "auto" and (d <= NARROW or (n > PROFILE_FROM and _suits_tree(rows, profile()))):
         return Plan("kd_tree")
     norm = _scanned_norm(metric)
+    if isinstance(metric.norm, Euclidean) and not _codes_pay(rows, profile, load):
+        return Plan("product_scan")
     if n <= PROFILE_FROM or not isinstance(norm, Euclidean | Manhattan):
         return Plan("quantised_scan")
     reduces = n >= _REDUCE_FROM and max(48, 8 * profile().rank) <= d <= _REDUCE_UP_TO
@@ -61,6 +81,8 @@ def build(
         from vicinal._search.engines.bit_scan import BitScan
 
         return BitScan(rows, metric, threads)
+    if plan.engine == "product_scan":
+        return _unindexed(rows, metric, metric.transform(rows))
     if plan.engine == "quantised_scan":
         return _quantised_scan(plan, rows, metric, profile, threads)
     from vicinal._search.engines.tree import TreeEngine
@@ -82,10 +104,11 @@ def probed_scan(rows: np.ndarray, metric: Metric, cells: np.ndarray, threads: in
 def _quantised_scan(
     plan: Plan, rows: np.ndarray, metric: Metric, profile: Any, threads: int
 ) -> Engine:
-    from vicinal._search.engines.quantised_scan import QuantisedScan, RefinementCodes, reduction
+    from vicinal._search.engines import quantised_scan
+    from vicinal._search.engines.quantised_scan import Patience, RefinementCodes, reduction
 
     transform, norm = metric.transform(rows), _scanned_norm(metric)
-    points = transformed(transform, rows, threads)[0]
+    points, fallback = transformed(transform, rows, threads)[0], _unindexed(rows, metric, transform)
     (n, d), reduced, codes, cell_size = points.shape, None, None, PROFILE_FROM
     if norm != metric.norm:
         transform = transforms.unchanged(d, d ** (1 / 2 - 1 / metric.norm.p), 1.0)
@@ -101,8 +124,32 @@ def _quantised_scan(
     if n > PROFILE_FROM:
         # Small cells prune better, and large ones cost less to enter.
         crowding = profile().crowding
-        cell_size = 256 if crowding < 0.02 else 512 if crowding < 0.35 else 4096
-    return QuantisedScan(rows, metric.formula, norm, transform, points, codes, cell_size, threads)
+        cell_size = 256 if crowding < 0.02 else 512 if crowding < _CROWDED else 4096
+    is_even = reduced is None and norm == metric.norm and cell_size >= PROFILE_FROM
+    share = _BEFORE_PRODUCT if isinstance(metric.norm, Euclidean) else _BEFORE_FULL_SCAN
+    stages = transform, points, codes, cell_size, fallback, Patience(share, is_even)
+    return quantised_scan.QuantisedScan(rows, metric.formula, norm, *stages, threads)
+
+
+def _unindexed(rows: np.ndarray, metric: Metric, transform: Any) -> Engine:
+    """The best engine that needs no index."""
+    from vicinal._search.engines.compiled_scan import CompiledScan
+    from vicinal._search.engines.product_scan import ProductScan
+
+    full_scan = CompiledScan(rows, metric)
+    if isinstance(metric.norm, Euclidean):
+        return ProductScan(rows, metric.formula, transform, full_scan)
+    return full_scan
+
+
+def _codes_pay(rows: np.ndarray, profile: Any, load: int) -> bool:
+    """Whether making 8-bit codes and scanning them is quicker than the product scan."""
+    n, d = rows.shape
+    if n * d < _PRODUCT_FROM:
+        return True
+    if load < _BUILD or d > _CODES_UP_TO * n:
+        return False
+    return load >= 2 * _BUILD or (n > PROFILE_FROM and profile().crowding < _CROWDED)
 
 
 def _scanned_norm(metric: Metric) -> Any:

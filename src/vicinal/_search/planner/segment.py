@@ -41,6 +41,7 @@ class Planner(Engine):
         self.algorithm, self.leaf_size = algorithm, int(leaf_size)
         self._scan = NumpyScan(rows, metric)
         self._scanned = 0.0  # seconds of searches without kernels
+        self._load = 0  # of all the queries so far, until an index is built
         self._engines: dict[Plan | str, Engine] = {}
         self._ready: dict[Hashable, Engine] = {}  # by the form of the query
         self._profile: DataProfile | None = None
@@ -67,6 +68,7 @@ class Planner(Engine):
             return self._scan.search(query)
         kind = _type_names(self.metric.formula), self.rows.dtype.str, self.algorithm, *form
         kind += (self.rows.shape[1].bit_length(),)
+        self._load += compiled.load_of(query)
         scan = uncompiled.full_scan(self.rows, self.metric)
         if not is_dense:  # which NumPy cannot scan
             return self._in_slices(query, kind, form, scan._replace(call=np.inf))
@@ -164,7 +166,7 @@ class Planner(Engine):
             return None
         plan = Plan("inverted_index")
         if isinstance(query.rows, np.ndarray):
-            plan = compiled.choose(self.rows, self.metric, self.algorithm, self.profile)
+            plan = compiled.choose(self.rows, self.metric, self.algorithm, self.profile, self._load)
         key = *kind[:-1], tuple(plan)
         if not compiling.pays(key, kind, ahead):
             exercise = partial(self._exercise_for_child, plan, query)
@@ -172,8 +174,10 @@ class Planner(Engine):
             return None
         arguments = plan, self.rows, self.metric, self.leaf_size, self.profile, query.threads
         engine = partial(self._built, plan, partial(compiled.build, *arguments))
-        if not readiness.compile_now(key, lambda: engine().search(_few(query))):
+        if not readiness.compile_now(key, lambda: engine().exercise(_few(query))):
             return None
+        if plan.is_for_few:
+            return engine()
         self._ready[form] = engine()
         self._engines = {name: one for name, one in self._engines.items() if isinstance(name, Plan)}
         return self._ready[form]
@@ -214,7 +218,7 @@ def _exercise(
 ) -> None:
     if isinstance(rows, np.ndarray):
         rows.flags.writeable = False
-    compiled.build(plan, rows, metric, 30, lambda: profile, 1).search(query)
+    compiled.build(plan, rows, metric, 30, lambda: profile, 1).exercise(query)
 
 
 def _type_names(value: Any) -> Any:

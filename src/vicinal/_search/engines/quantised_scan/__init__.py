@@ -14,5 +14,6 @@ and each stage rules out only rows that provably lie beyond a query's k-th dista
 
 from vicinal._search.engines.quantised_scan.engine import QuantisedScan
 from vicinal._search.engines.quantised_scan.refinement import RefinementCodes
+from vicinal._search.engines.quantised_scan.shortlist import Patience
 
-__all__ = ["QuantisedScan", "RefinementCodes"]
+__all__ = ["Patience", "QuantisedScan", "RefinementCodes"]

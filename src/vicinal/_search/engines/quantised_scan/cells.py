@@ -81,13 +81,15 @@ class Workspace(NamedTuple):
     def set_ceiling(self, lane: int, limit: float) -> np.float32:
         """Note and return the highest score within a limit, rounded up."""
         offset = self.offsets[lane]
-        highest = limit / self.units[lane] * (1 + 1e-6) - offset + 1e-6 * abs(offset)
-        self.ceilings[lane] = ceiling = np.float32(lesser(highest, 3e38))
+        highest = greater(
+            limit / self.units[lane] * (1 + 1e-15) - offset + 1e-15 * abs(offset), -3e38
+        )
+        self.ceilings[lane] = ceiling = np.float32(lesser(highest + 1e-6 * abs(highest), 3e38))
         return ceiling
 
 
 class Cells(NamedTuple):
-    """What a lower bound is built from. Cells are the partition's leaves, numbered from the left."""
+    """What a lower bound is built from. Cells are the partition's leaves, from left to right."""
 
     points: np.ndarray
     order: np.ndarray
@@ -107,6 +109,11 @@ class Cells(NamedTuple):
 def cell_offsets(cells: Cells, tile: int, row_bytes: int) -> np.ndarray:
     """Where each cell's codes start, in whole tiles, and where the last one's end."""
     return np.concatenate([[0], np.cumsum(-(-cells.sizes // tile) * tile * row_bytes)])
+
+
+def median_of_three(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
+    """Many times quicker than sorting each of many short columns."""
+    return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
 
 
 def encode_cells(

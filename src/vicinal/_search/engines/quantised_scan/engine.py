@@ -6,11 +6,13 @@ import numpy as np
 
 from vicinal._jit.bytewise import MOST_AXES, QUERIES
 from vicinal._metrics.norms import Euclidean, Manhattan, Norm
+from vicinal._search.engines import Engine
 from vicinal._search.engines.quantised_scan.cells import PADDING, STRIP, Cells, Workspace
 from vicinal._search.engines.quantised_scan.euclidean_bound import EuclideanBound
+from vicinal._search.engines.quantised_scan.handover import hand_over, in_parts
 from vicinal._search.engines.quantised_scan.manhattan_bound import ManhattanBound
 from vicinal._search.engines.quantised_scan.refinement import NoRefinement, RefinementCodes
-from vicinal._search.engines.quantised_scan.shortlist import Shortlist
+from vicinal._search.engines.quantised_scan.shortlist import Patience, Shortlist
 from vicinal._search.engines.quantised_scan.sweep import CellTree, Traversal, sweep
 from vicinal._search.engines.quantised_scan.unquantised_bound import UnquantisedBound
 from vicinal._search.kernels.context import PAUSE_SECONDS, QueryContext, row_seconds
@@ -20,10 +22,11 @@ from vicinal._search.kernels.partition.nodes import START
 from vicinal._search.kernels.partitioned import PartitionedEngine
 from vicinal._search.query import Query
 from vicinal._search.result_sets import result_set
-from vicinal._search.results import Nearest, Output, merge
-from vicinal._search.threads import pieces, run, stopping
+from vicinal._search.results import Output
+from vicinal._search.threads import stopping
 
 _AROUND = 12  # cells near a query's own, which it visits before all the others
+_STRIP_BYTES = 1 << 17  # of codes, which stay in the second-level cache while all queries pass
 _SHARED_FROM = 1 << 22  # values in the index, above which one query is worth several threads
 
 
@@ -37,26 +40,23 @@ class QuantisedScan(PartitionedEngine):
         points: np.ndarray,
         refinement_codes: RefinementCodes | None,
         cell_size: int,
+        fallback: Engine,
+        patience: Patience,
         threads: int,
     ) -> None:
+        """`fallback` takes each query that exhausts the scan's `patience`."""
         super().__init__(rows, formula, norm, transform)
-        self._refinement_codes = refinement_codes
+        self._refinement_codes, self._fallback, self._patience = (
+            refinement_codes,
+            fallback,
+            patience,
+        )
         part = partition(points, self.rows, cell_size, threads)
         part = part._replace(order=np.pad(part.order, (0, PADDING)))
         self.note_regions(part)
         boxes = fit_boxes(points, part, threads)
         cells, self._axes = Cells.of(points, part, boxes), points.shape[1]
-        self._lower_bound: EuclideanBound | ManhattanBound | UnquantisedBound
-        if self._axes <= MOST_AXES and isinstance(norm, Euclidean):
-            self._lower_bound = EuclideanBound.of(cells, threads)
-        elif self._axes <= MOST_AXES and isinstance(norm, Manhattan):
-            self._lower_bound = ManhattanBound.of(cells, threads)
-        else:
-            self._lower_bound = UnquantisedBound.of(cells, norm)
-        row_bytes = self._axes * (
-            points.itemsize if isinstance(self._lower_bound, UnquantisedBound) else 1
-        )
-        strip = int(np.clip((1 << 17) // row_bytes // 64 * 64, 64, STRIP))
+        self._lower_bound, strip = lower_bound_of(cells, norm, threads)
         numbers = np.searchsorted(cells.starts, part.nodes[:, START])
         self._tree = CellTree(part, boxes, numbers, _AROUND * cell_size, strip)
         self._depth = part.depth() + 2
@@ -74,30 +74,42 @@ class QuantisedScan(PartitionedEngine):
     def search_block(
         self, context: QueryContext, query: Query, output: Output, places: np.ndarray
     ) -> None:
-        n, m, k = len(self.rows), len(places), query.k
-        if query.threads == 1 or not k or n * self._axes * m < _SHARED_FROM:
-            return self._sweep(context, query, output, places, slice(0, n))
-        block = query.take(places)
+        is_long = len(self.rows) * self._axes * len(places) >= _SHARED_FROM
+        parts = query.threads if is_long else 1
+        given_up = in_parts(self._sweep, context, query, output, places, parts)
+        hand_over(self._fallback, query, output, places[given_up])
 
-        def search_part(part: slice) -> Nearest:
-            found = Output.empty(m, k)
-            self._sweep(context, block, found, np.arange(m), part)
-            return Nearest(found.distances, found.rows)
-
-        parts = run(search_part, pieces(n, n, query.threads), query.threads)
-        output.distances[places], output.rows[places] = merge(parts, k)
+    def exercise(self, query: Query) -> None:
+        self.search(query)
+        self._fallback.exercise(query)
 
     def _sweep(
         self, context: QueryContext, query: Query, output: Output, places: np.ndarray, part: slice
-    ) -> None:
-        """Search the cells that start within `part` of the partition's order."""
+    ) -> np.ndarray:
+        """Search the cells that start within `part`, and say which queries were given up."""
         m, codes = len(places), self._refinement_codes
         refinement = codes.for_queries(context.queries) if codes else NoRefinement()
-        traversal, results = (
-            Traversal.of(part, m, self._depth),
-            result_set(query, output, places, m),
+        shortlist = Shortlist.of(
+            m, query.k or 0, refinement, part.stop - part.start, self._patience
         )
-        scratch = Shortlist.of(m, query.k or 0, refinement), Workspace.of(context.points)
-        while not stopping():
-            if sweep(self._tree, self._lower_bound, context, traversal, results, *scratch):
-                return
+        traversal, work = Traversal.of(part, m, self._depth), Workspace.of(context.points)
+        results = result_set(query, output, places, m)
+        while not sweep(
+            self._tree, self._lower_bound, context, traversal, results, shortlist, work
+        ):
+            if stopping():
+                break
+        return shortlist.given_up()
+
+
+def lower_bound_of(cells: Cells, norm: Norm, threads: int) -> tuple[Any, int]:
+    """The lower bound for a norm, and the rows in a strip of what it reads."""
+    row_bytes = axes = cells.points.shape[1]
+    lower_bound: EuclideanBound | ManhattanBound | UnquantisedBound
+    if axes <= MOST_AXES and isinstance(norm, Euclidean):
+        lower_bound = EuclideanBound.of(cells, threads)
+    elif axes <= MOST_AXES and isinstance(norm, Manhattan):
+        lower_bound = ManhattanBound.of(cells, threads)
+    else:
+        lower_bound, row_bytes = UnquantisedBound.of(cells, norm), axes * cells.points.itemsize
+    return lower_bound, int(np.clip(_STRIP_BYTES // row_bytes // PADDING * PADDING, PADDING, STRIP))

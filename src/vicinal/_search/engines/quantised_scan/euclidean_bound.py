@@ -20,7 +20,7 @@ import numpy as np
 from numpy import float32
 
 from vicinal._jit import jittable, uint64
-from vicinal._jit.bytewise import CHUNK, DOT_TILE, QUERY_ZERO, SHORT_SUMS, dot_products
+from vicinal._jit.bytewise import CHUNK, DOT_TILE, QUERY_TOP, QUERY_ZERO, SHORT_SUMS, dot_products
 from vicinal._jit.simd import (
     convert,
     greater,
@@ -41,11 +41,16 @@ from vicinal._search.engines.quantised_scan.cells import (
     Workspace,
     cell_offsets,
     encode_cells,
+    median_of_three,
     subtract_origin,
 )
 from vicinal._search.memory import aligned_zeros
 
 _WIDTH, _ROUNDING, _LENGTH, _RADIUS = range(4)
+# A cell's width is at most this many times its rows' usual distance from its centre. In units of
+# a wild row's distance, the other rows' squares would vanish in float32.
+_WIDEST = 1e5
+_LARGEST_SQUARE = 1e20  # a wild row's is cut to this, which lowers its score and keeps it finite
 _HALF_LENGTH = 176  # of 181: rounding 64 codes adds at most 4
 
 
@@ -67,14 +72,13 @@ class EuclideanBound(NamedTuple):
         row_bytes = 4 * (words + -(-axes // CHUNK))
         offsets = cell_offsets(cells, DOT_TILE, row_bytes)
         facts = np.zeros((count, 4))
-        facts[:, _WIDTH] = np.maximum((cells.boxes[:, 1] - cells.boxes[:, 0]).max(axis=1), 1e-100)
         scales, squares = np.zeros((2, len(cells.points) + PADDING), float32)
         codes, centres = aligned_zeros(offsets[-1], np.uint8), np.empty((count, axes))
         shrink = 1 - (axes / 8 + 64) * 2.0**-22
         lower_bound = cls(codes, offsets, centres, facts, scales, squares, words, row_bytes, shrink)
 
         def fit(block: slice, sample: np.ndarray) -> None:
-            centres[block] = _centres(sample, cells.boxes[block], facts[block, _WIDTH])
+            centres[block], facts[block, _WIDTH] = _frames(sample, cells.boxes[block])
 
         encode_cells(lower_bound, cells, np.int32, fit, threads)
         return lower_bound
@@ -93,7 +97,8 @@ class EuclideanBound(NamedTuple):
             self.quantise(cell, point, 127, 0, 0, work),
             self.facts[cell],
         )
-        self.scales[start + i], self.squares[start + i] = -scale, square * self.shrink
+        self.scales[start + i] = -scale
+        self.squares[start + i] = lesser(square * self.shrink, _LARGEST_SQUARE)
         facts[_ROUNDING] = greater(facts[_ROUNDING], rounding)
         facts[_LENGTH] = greater(facts[_LENGTH], np.sqrt(square) / scale + rounding + 0.1)
         facts[_RADIUS] = greater(facts[_RADIUS], np.sqrt(square) / self.shrink + 1e-15)
@@ -101,7 +106,7 @@ class EuclideanBound(NamedTuple):
         tile = self.offsets[cell] + (i - i % DOT_TILE) * self.row_bytes
         at = uint64(tile // 4 + i % DOT_TILE)
         for chunk in range(0, self.words, CHUNK // 4):
-            # Queries are stored unsigned, so the sums start from minus what that adds.
+            # Queries are stored with QUERY_ZERO added, so sums start from minus what that adds.
             end, sums = lesser(chunk + CHUNK // 4, self.words), splat(np.int32(0), 8)
             for word in range(chunk, end, 2):
                 codes = convert(load(work.codes, 4 * word, 8), np.int8)
@@ -141,7 +146,7 @@ class EuclideanBound(NamedTuple):
         return scale, square, np.sqrt(lane_sum(errors))
 
     def encode_query(self, cell: int, point: np.ndarray, lane: int, work: Workspace) -> float:
-        scale, square, rounding = self.quantise(cell, point, QUERY_ZERO - 1, QUERY_ZERO, lane, work)
+        scale, square, rounding = self.quantise(cell, point, QUERY_TOP, QUERY_ZERO, lane, work)
         width, worst_rounding, longest, radius = self.facts[cell]
         length, per_factor = np.sqrt(square), float32(0.5) / scale
         margin = (length / scale * worst_rounding + rounding * longest) * 1.01 + 2
@@ -168,14 +173,21 @@ def _scores(dots: Lanes, scales: Lanes, squares: Lanes, terms: np.ndarray) -> La
     return multiply_add(squares, terms[0], (convert(dots, float32) + terms[1]) * scales)
 
 
-def _centres(sample: np.ndarray, boxes: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    """Each cell's mean, with little weight on the rows far from it."""
-    mean = sample.mean(axis=1, dtype=np.float64)
-    differences = (sample - mean[:, None]) / widths[:, None, None]
-    squares = np.einsum("cra,cra->cr", differences, differences)
-    weights = 1 / (squares + np.median(squares, axis=1, keepdims=True) + 1e-30)
-    weights *= (widths / weights.sum(axis=1))[:, None]
-    return np.clip(mean + np.einsum("cr,cra->ca", weights, differences), boxes[:, 0], boxes[:, 1])
+@np.errstate(over="ignore", under="ignore")
+def _frames(sample: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's centre and width. The centre is a mean with little weight on far rows."""
+    middle = sample[:, :27].swapaxes(0, 1)
+    while len(middle) > 1:
+        middle = median_of_three(*np.split(middle, 3))
+    differences = np.subtract(sample, middle.swapaxes(0, 1), dtype=np.float64)
+    lengths = np.sqrt(np.einsum("cra,cra->cr", differences, differences).clip(1e-200, 1e300))
+    usual = np.sort(lengths)[:, lengths.shape[1] // 2, None]
+    weights = 1 / (1 + (lengths / usual) ** 2)
+    weights /= weights.sum(axis=1, keepdims=True)
+    centres = middle[0] + np.einsum("cr,cra->ca", weights, differences)
+    widths = (boxes[:, 1] - boxes[:, 0]).max(axis=1)
+    widths = np.where(usual[:, 0] > 1e-100, np.minimum(widths, _WIDEST * usual[:, 0]), widths)
+    return np.clip(centres, boxes[:, 0], boxes[:, 1]), np.maximum(widths, 1e-100)
 
 
 @jittable

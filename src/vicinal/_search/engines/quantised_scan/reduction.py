@@ -72,7 +72,8 @@ def projected(all_points: np.ndarray, profile: DataProfile, refines: bool) -> Tr
 def pooled(all_points: np.ndarray, profile: DataProfile, refines: bool) -> Transform | None:
     """Manhattan points on sums of axes that rise and fall together, as |a + b| <= |a| + |b|."""
     sample = (sample_points(all_points, _SAMPLE, seed=1) - profile.centre) / profile.scale
-    sample = np.cbrt(sample - np.median(sample[:65], axis=0)).astype(np.float32)  # tames outliers
+    # Outliers are tamed, so that they choose no groups.
+    sample = np.cbrt((sample - np.median(sample[:65], axis=0)).clip(-2, 2)).astype(np.float32)
     # An extra axis of zeros fills up the last group.
     sample, differences = (
         np.pad(values, [(0, 0), (0, 1)]) for values in (sample, profile.differences)

@@ -73,6 +73,9 @@ class NoRefinement(NamedTuple):
 
     unused: bool = True
 
+    def cost(self) -> float:
+        return 0.0
+
     def keep(self, rows: np.ndarray, context: QueryContext, query: int, distance: float) -> int:
         return len(rows)
 
@@ -86,6 +89,10 @@ class Refinement(NamedTuple):
     slack: np.ndarray  # (queries,), as in `QueryContext`
     stretch: float
     per_unit: float
+
+    def cost(self) -> float:
+        """Of checking one row, in true distances."""
+        return 0.15
 
     def keep(self, rows: np.ndarray, context: QueryContext, query: int, distance: float) -> int:
         """Move the rows that may lie within `distance` to the front, and count them."""

@@ -26,6 +26,8 @@ from vicinal._search.kernels.context import QueryContext
 from vicinal._search.result_sets import ResultSet
 from vicinal._search.result_sets.ordering import RUN, about_kth
 
+_HOPELESS = 0.7  # the share of a first strip that passes besides its k best, if the bound fails
+
 
 @jittable
 def score_strip(
@@ -66,6 +68,7 @@ def screen(
     store(scores, count, splat(np.float32(np.inf), RUN))
     # Until there is a limit, every row would pass. So the k best go first, and set one.
     opening = shortlist.limits[query] == np.inf and 2 * k < count
+    judges, wasted = opening and shortlist.judges_first_strip, -k
     if opening:
         own_row = len(results.selector.own_rows) > 0
         ceiling = _about_kth_score(scores, count, k + own_row, work.passed)
@@ -85,6 +88,11 @@ def screen(
             some_bounds = (convert(load(work.passed, at, 8), np.float64) + offset) * unit
             store(bounds, size + at, some_bounds)
         shortlist.sizes[query] = size = size + passed
+        wasted += passed
+        if judges and wasted > _HOPELESS * (count - k) > RUN:
+            shortlist.give_up(query)
+            work.set_ceiling(lane, shortlist.limits[query])
+            return
         if opening or size >= shortlist.full:
             rerank(shortlist, context, results, query, shortlist.full // 2)
             ceiling = work.set_ceiling(lane, shortlist.limits[query])

@@ -3,8 +3,11 @@
 A true distance costs a cache miss and a long sum, and most early survivors are beaten later. So
 they wait here with their lower bounds. When a list fills, its k most promising rows are measured,
 and the limit that they set rules out most of the others unmeasured.
+
+A query that has to measure too many rows all the same is given up, for another engine to answer.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +33,15 @@ from vicinal._search.result_sets.ordering import FEW, RUN, about_kth, keep_withi
 _TOGETHER = 8  # rows measured side by side, so that their sums overlap
 # A list is reranked at 4 k + 192 rows: a longer one leaves the limit too high for too long.
 _FULL_PER_NEIGHBOUR, _FULL_BASE = 4, 192
+GIVEN_UP = -np.inf  # in place of a limit, so that no row passes
+
+
+class Patience(NamedTuple):
+    """When a query is given up."""
+
+    share: float  # of the rows, that it may measure beyond those that a perfect bound would pass
+    # Whether any strip is like the rest, so that a bound that fails on the first will fail on all.
+    judges_first_strip: bool
 
 
 class Shortlist(NamedTuple):
@@ -41,15 +53,31 @@ class Shortlist(NamedTuple):
     chosen: np.ndarray  # (capacity,): the rows to measure next
     refinement: Any  # what they must pass first
     spent: np.ndarray  # (1,): the most seconds that measuring has taken since the last pause
+    measured: np.ndarray  # (queries,): the work so far, in true distances
+    allowance: np.ndarray  # (1,): the work after which a query is given up
+    judges_first_strip: bool
 
     @classmethod
-    def of(cls, n_queries: int, k: int, refinement: Any) -> "Shortlist":
+    def of(
+        cls, n_queries: int, k: int, refinement: Any, n_rows: int, patience: Patience
+    ) -> "Shortlist":
         full = _FULL_PER_NEIGHBOUR * k + _FULL_BASE
         shape = n_queries, full + STRIP + RUN
         sizes, limits = np.zeros(n_queries, np.int64), np.empty(n_queries)
         chosen = np.empty(shape[1], np.uint32)
         lists = np.empty(shape), np.empty(shape, np.uint32)
-        return cls(*lists, sizes, limits, full, chosen, refinement, np.zeros(1))
+        # In a random order, the i-th row is among the k best so far with chance k / i.
+        needed = (k + _TOGETHER) * (2 + math.log(max(n_rows / (k + _TOGETHER), 1)))
+        counters = np.zeros(1), np.zeros(n_queries), np.array([needed + patience.share * n_rows])
+        return cls(
+            *lists, sizes, limits, full, chosen, refinement, *counters, patience.judges_first_strip
+        )
+
+    def give_up(self, query: int) -> None:
+        self.sizes[query], self.limits[query] = 0, GIVEN_UP
+
+    def given_up(self) -> np.ndarray:
+        return self.limits == GIVEN_UP
 
 
 @subroutine
@@ -63,6 +91,8 @@ def rerank(
         size = keep_within(bounds, rows, 0, size, shortlist.limits[query])
         if size == 0 or (size <= keep and wanted > greater(k, _TOGETHER // 2)):
             break
+        if shortlist.measured[query] > shortlist.allowance[0]:
+            return shortlist.give_up(query)
         cutoff = about_kth(bounds, size, wanted) if size > wanted + _TOGETHER else np.inf
         count = 0
         for at in range(0, size, RUN):
@@ -72,9 +102,11 @@ def rerank(
             store(bounds, at, where(some <= cutoff, np.nan, some))  # within no limit
             count += count_bits(hits)
         shortlist.spent[0] += count * context.row_seconds
+        shortlist.measured[query] += count * shortlist.refinement.cost()
         count = shortlist.refinement.keep(
             shortlist.chosen[:count], context, query, results.limits[query]
         )
+        shortlist.measured[query] += count
         fetch(shortlist.chosen[:count], context)
         offered = measure(
             shortlist.chosen[:count], splat(0.0, _TOGETHER), context, results, query, query

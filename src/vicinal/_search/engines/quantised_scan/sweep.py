@@ -10,7 +10,7 @@ from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import bits, greater, lesser, load, splat, store
 from vicinal._search.engines.quantised_scan.cells import IDLE, STRIP, Workspace, box_total
 from vicinal._search.engines.quantised_scan.screening import score_strip, screen
-from vicinal._search.engines.quantised_scan.shortlist import Shortlist, rerank
+from vicinal._search.engines.quantised_scan.shortlist import GIVEN_UP, Shortlist, rerank
 from vicinal._search.kernels.context import PAUSE_SECONDS, QueryContext
 from vicinal._search.kernels.measuring import take_copies
 from vicinal._search.kernels.partition.nodes import AXIS, FLAT, LEFT, START, STOP, Partition
@@ -96,7 +96,7 @@ def sweep(
                 top += 2
             elif count and nodes[node, START] >= traversal.first:
                 queries = traversal.active[depth, :count]
-                done = _search_cell(
+                done = search_cell(
                     tree, lower_bound, context, results, shortlist, work, node, queries, done
                 )
                 if done:
@@ -155,7 +155,7 @@ def _narrow(
 
 
 @jittable
-def _search_cell(
+def search_cell(
     tree: CellTree,
     lower_bound: Any,
     context: QueryContext,
@@ -170,6 +170,8 @@ def _search_cell(
     start, stop, kind, _ = tree.part.nodes[node]
     cell, rows, lanes = tree.cells[node], tree.part.order[start:stop], uint64(0)
     for query in queries:
+        if shortlist.limits[query] == GIVEN_UP:
+            continue
         if kind == FLAT:
             take_copies(rows, context, results, query, query)
             shortlist.limits[query] = context.limit(query, results.limits[query])

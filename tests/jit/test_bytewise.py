@@ -1,0 +1,56 @@
+"""Sums over 8-bit codes, against NumPy."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from vicinal._jit import bytewise
+from vicinal._jit.bytewise import QUERIES, QUERY_TOP, QUERY_ZERO, absolute_gaps, dot_products
+from vicinal._jit.compiler import kernel
+from vicinal._jit.simd import store
+
+
+def kernel_of(tile_sums):
+    @kernel
+    def sums(codes, words, queries, into):
+        a, b, c, d = tile_sums(codes, 0, words, queries, 0)
+        store(into[0], 0, a)
+        store(into[1], 0, b)
+        store(into[2], 0, c)
+        store(into[3], 0, d)
+
+    return sums
+
+
+DOTS, GAPS = kernel_of(dot_products), kernel_of(absolute_gaps)
+
+
+def as_tile(rows, word):
+    return np.ascontiguousarray(rows.view(word).T).view(np.uint8).ravel()
+
+
+@pytest.mark.parametrize("axes", [8, 40, 128, 4096])
+@pytest.mark.parametrize("extreme", [False, True])
+def test_absolute_gaps(axes, extreme):
+    values = np.array([0, 255] if extreme else range(256), np.uint8)
+    rng = np.random.default_rng(axes)
+    rows, queries = (rng.choice(values, (count, axes)) for count in (bytewise.GAP_TILE, QUERIES))
+    found = np.empty((QUERIES, len(rows)), np.int32)
+    GAPS(as_tile(rows, np.int64), axes // 8, queries, found)
+    assert_array_equal(found, np.abs(queries[:, None].astype(int) - rows).sum(axis=2))
+
+
+@pytest.mark.parametrize("axes", [4, 40, 128])
+@pytest.mark.parametrize("extreme", [False, True])
+def test_dot_products(axes, extreme):
+    top = 127 if axes == 4 or not bytewise.SHORT_SUMS else 4  # so that 16-bit sums fit
+    rng = np.random.default_rng(axes)
+
+    def codes(count, top):
+        return rng.choice([-top, top] if extreme else range(-top, top + 1), (count, axes))
+
+    rows, queries = codes(bytewise.DOT_TILE, top), codes(QUERIES, QUERY_TOP) + QUERY_ZERO
+    seeded = np.pad(rows, [(0, 0), (4, 0)]).astype(np.int8)
+    found = np.empty((QUERIES, len(rows)), np.int32)
+    DOTS(as_tile(seeded, np.int32), axes // 4, queries.astype(np.uint8), found)
+    assert_array_equal(found, queries @ rows.T)
