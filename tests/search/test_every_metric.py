@@ -39,6 +39,22 @@ def test_a_metric_with_no_bound_is_scanned_in_a_kernel(label):
     assert seen == {"compiled scan"}
 
 
+@pytest.mark.parametrize("p", [0.01, 0.7, 1.5, 2.5, 40, 1e5])
+def test_rough_powers_never_rule_out_a_near_row(p):
+    with always_compile(), watching() as seen:
+        for shape, scale in [
+            ("normal", 1),
+            ("ties", 1e-308),
+            ("clusters", 1e140),
+            ("offset", 1e-9),
+        ]:
+            # These nearly tie, so a bound that is a little too high loses one.
+            rows = awkward(shape, 300, 9, seed=0) * scale
+            rows[100:] = rows[99] * (1 + 1e-7 * awkward("normal", 200, 9, seed=1))
+            assert_full_scan(index_of(rows, "minkowski", "brute", p=p), rows[:40])
+    assert seen == {"compiled scan"}
+
+
 @pytest.mark.filterwarnings("ignore:Data was converted to boolean")
 @pytest.mark.parametrize("name", ["dice", "russellrao", "yule"])
 def test_every_distance_between_sets_takes_the_bit_scan(name):

@@ -15,7 +15,7 @@ These do:
 - `internals`: every use of Numba's private names.
 - `vector`: a vector type with the usual operators, so that kernels stay plain Python.
 - `simd`: the functions that load, store, rearrange and reduce vectors.
-- `halves`: reading float16 values.
+- `halves`: reading float16 values, and `powers`: rough powers of vectors.
 - `arranging`: sorting a vector's lanes, and storing only some of them.
 - `bytewise`: sums over 8-bit codes, for each instruction set.
 """

@@ -1,7 +1,7 @@
 """What a search needs to know about a distance."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,14 @@ from vicinal._metrics.transforms import UNDERFLOW, Transform, rounding
 
 # Maps queries to a lower and an upper bound on each distance, both of shape (queries, rows).
 Bounds = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+class Powers(NamedTuple):
+    """The distance ``sum(weights * abs(scales * differences)**p) ** (1 / p)``."""
+
+    p: float
+    scales: np.ndarray
+    weights: np.ndarray
 
 
 class Metric:
@@ -30,6 +38,8 @@ class Metric:
     norm
         The norm that bounds the distance from below, on the rows or after their `transform`.
         None if there is no such bound, so that every row must be measured.
+    powers
+        For a formula that calls the C library's slow `pow`, its terms, so that a scan can bound it.
     column_cost
         Roughly what one column of one pair costs in `paired`, where Euclidean distance costs 1.
     gain
@@ -47,6 +57,7 @@ class Metric:
 
     formula: Any = None
     norm: Norm | None = None
+    powers: Powers | None = None
     column_cost = 1.0
     gain = 1.0
     survives_underflow = False

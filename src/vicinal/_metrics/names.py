@@ -111,7 +111,7 @@ def resolve_metric(
         return resolved
     _allow_only(metric, params)
     if metric in _POWERS:
-        return minkowski.MinkowskiMetric(metric, {}, _POWERS[metric])
+        return minkowski.MinkowskiMetric(metric, {}, _POWERS[metric], n_columns)
     if metric in _WITH_WIDTH:
         return _WITH_WIDTH[metric](metric, {}, n_columns)
     return _PLAIN[metric](metric, {})
@@ -148,8 +148,8 @@ def _minkowski(p: Any, params: dict[str, Any], n_columns: int, scales: Any) -> M
         scales = _array({"w": scales}, "w", (n_columns,))
         return minkowski.WeightedMinkowskiMetric("minkowski", params, power, scales)
     if power in _POWER_NAMES:
-        return minkowski.MinkowskiMetric(_POWER_NAMES[power], {}, power)
-    return minkowski.MinkowskiMetric("minkowski", params, power)
+        return minkowski.MinkowskiMetric(_POWER_NAMES[power], {}, power, n_columns)
+    return minkowski.MinkowskiMetric("minkowski", params, power, n_columns)
 
 
 def _standardised(params: dict[str, Any], n_columns: int) -> Metric:

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
+from vicinal._jit import jittable
 from vicinal._metrics import Metric
 from vicinal._metrics.formulas import Lanes
 from vicinal._metrics.norms import TINY, Cosine
@@ -41,12 +42,8 @@ class Products(NamedTuple):
         """The right-hand side at this distance."""
         return distance * distance / self.divisor
 
-    def term(self, value: Lanes, target: Lanes) -> Lanes:
-        """One column's part of the formula's first sum."""
-        return (value - target) * (value - target)
-
     def sums(self, total: Lanes, row_square: Lanes, query_square: Lanes) -> tuple:
-        """All the formula's sums, from the first and each row's own sum of squares, where the formula needs it."""
+        """All the formula's sums, from the first and each row's own sum of squares."""
         return (total,)
 
 
@@ -60,9 +57,6 @@ class Minima(NamedTuple):
 
     def bound(self, distance: Lanes) -> Lanes:
         return distance / self.divisor
-
-    def term(self, value: Lanes, target: Lanes) -> Lanes:
-        return abs(value - target)
 
     def sums(self, total: Lanes, row_square: Lanes, query_square: Lanes) -> tuple:
         return (total,)
@@ -79,11 +73,14 @@ class Directions(NamedTuple):
     def bound(self, distance: Lanes) -> Lanes:
         return distance / self.divisor
 
-    def term(self, value: Lanes, target: Lanes) -> Lanes:
-        return value * target
-
     def sums(self, total: Lanes, row_square: Lanes, query_square: Lanes) -> tuple:
         return total, row_square, query_square
+
+
+@jittable
+def first_term(formula: Any, value: Lanes, target: Lanes) -> Lanes:
+    """One column's part of a formula's first sum, the only one that depends on both rows."""
+    return formula.step(formula.start(0.0), value, target, 0)[0]
 
 
 class Lists(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 
 from vicinal._metrics import norms, transforms
 from vicinal._metrics.formulas import Lanes, Summed, Whole
-from vicinal._metrics.metric import Bounds, Metric, exactly, from_scipy, to_rounding
+from vicinal._metrics.metric import Bounds, Metric, Powers, exactly, from_scipy, to_rounding
 from vicinal._metrics.norms import Norm
 from vicinal._metrics.pairs import Pairs, pairwise
 from vicinal._metrics.transforms import Transform
@@ -87,17 +87,20 @@ class MinkowskiMetric(Metric):
 
     survives_underflow = True
 
-    def __init__(self, name: str, params: dict[str, Any], p: float) -> None:
+    def __init__(self, name: str, params: dict[str, Any], p: float, n_columns: int) -> None:
         super().__init__(name, params)
-        self._p, self.norm = p, norms.bounding(p)
-        self._calls_power = p != self.norm.p
-        self.formula = Whole(norms.AnyPower(p)) if self._calls_power else norms.Minkowski(self.norm)
+        norm = norms.bounding(p)
+        self._p, self.norm = p, norm
         self.takes_sparse = p in (1, 2)
-        self.column_cost = _POWER_COST if self._calls_power else 1.0
+        if p == norm.p:
+            self.formula = norms.Minkowski(norm)
+        else:
+            self.formula, self.column_cost = Whole(norms.AnyPower(p)), _POWER_COST
+            self.powers = Powers(p, np.ones(n_columns), np.ones(n_columns))
 
     def bounds(self, rows: np.ndarray) -> Bounds:
-        if self._calls_power:
-            return _power_bounds(rows, self._p, np.ones(rows.shape[1]))
+        if self.powers:
+            return _power_bounds(rows, self._p, self.powers.scales)
         if self._p not in _SCIPY_NAMES:
             return super().bounds(rows)
         estimate = from_scipy(rows, _SCIPY_NAMES[self._p])
@@ -107,7 +110,7 @@ class MinkowskiMetric(Metric):
 
     def _measure(self, pairs: Pairs) -> np.ndarray:
         formula = self.formula
-        if self._calls_power or self._p == np.inf:
+        if self.powers or self._p == np.inf:
             return _in_units_of_largest(pairs, abs(pairs.values - pairs.targets), self._p)
         sums = pairs.sums(formula)
         distances, unsound = formula.finish(sums), ~formula.is_sound(sums)
@@ -136,6 +139,7 @@ class WeightedMinkowskiMetric(Metric):
             self.formula = Summed(Scaled(self.norm, scales))
         else:
             self.formula, self.column_cost = Whole(ScaledPower(float(p), scales)), _POWER_COST
+            self.powers = Powers(float(p), scales, np.ones(len(scales)))
 
     def to_state(self) -> dict[str, Any]:
         return super().to_state() | {"coefficients": self._scales}
@@ -184,6 +188,7 @@ class FractionalMinkowskiMetric(Metric):
     def __init__(self, name: str, params: dict[str, Any], p: float, weights: np.ndarray) -> None:
         super().__init__(name, params)
         self.formula = Summed(FractionalPower(p, weights))
+        self.powers = Powers(p, np.ones(len(weights)), weights)
 
     def bounds(self, rows: np.ndarray) -> Bounds:
         p, weights = self.formula.terms

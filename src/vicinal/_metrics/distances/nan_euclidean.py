@@ -79,7 +79,7 @@ class MeanSquares:
         self.dtype, precision = dtype, np.finfo(dtype)
         self._error = (4 * rows.shape[1] + 32) * float(precision.eps)
         self.underflow = 16 * float(precision.smallest_normal)
-        self._factors = np.empty((3, rows.shape[1], len(rows)), dtype)
+        self._factors: np.ndarray = np.empty((3, rows.shape[1], len(rows)), dtype)
         for start in range(0, len(rows), step := 1 + 2**15 // rows.shape[1]):
             parts = self._parts(rows[start : start + step])
             self._factors[:, :, start : start + step] = parts.transpose(1, 2, 0)
@@ -104,7 +104,7 @@ class MeanSquares:
 
     def _parts(self, rows: np.ndarray) -> np.ndarray:
         """For each row: its shrunken squares, where it has values, and those values centred."""
-        parts = np.empty((len(rows), 3, rows.shape[1]), self.dtype)
+        parts: np.ndarray = np.empty((len(rows), 3, rows.shape[1]), self.dtype)
         values = rows - self._origin
         parts[:, 1] = present = ~np.isnan(values)
         parts[:, 2] = np.where(present, values, 0)

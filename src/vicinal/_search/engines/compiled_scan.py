@@ -6,14 +6,18 @@ For that, a *panel* of rows is transposed, once for a whole group of queries:
     rows (16 x axes)  ->  panel (axes x 16), in float64
 """
 
-from typing import Any
+import math
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from vicinal._jit import jittable, uint64
 from vicinal._jit.compiler import kernel, subroutine
+from vicinal._jit.powers import ERROR, rough_power
 from vicinal._jit.simd import bits, columns, lesser, load, lowest_bit, row_starts, splat, store
 from vicinal._metrics import Metric
+from vicinal._metrics.formulas import Lanes
+from vicinal._metrics.metric import Powers
 from vicinal._search.engines import Engine
 from vicinal._search.kernels.halves import for_kernels
 from vicinal._search.kernels.in_order import InOrder
@@ -31,9 +35,39 @@ _TASK_VALUES = 2**29  # compared by one task, which keeps it well under a second
 _LARGEST = float(np.finfo(np.float64).max)
 
 
+class _RoughPowers(NamedTuple):
+    """A formula whose sums give only a lower bound, so they are never sound, but rule rows out."""
+
+    exact: Any
+    powers: Powers
+    shrinkage: float
+
+    @classmethod
+    def of(cls, metric: Any) -> Self:
+        # The terms and then their root are each too high by at most exp(ERROR (1 + 1 / p)).
+        return cls(metric.formula, metric.powers, math.exp(-3 * ERROR * (1 + 1 / metric.powers.p)))
+
+    def start(self, zero: Lanes) -> tuple:
+        return (zero,)
+
+    def step(self, sums: tuple, value: Lanes, target: float, axis: int) -> tuple:
+        size = abs((value - target) * self.powers.scales[axis])
+        return (sums[0] + rough_power(size, self.powers.p) * self.powers.weights[axis],)
+
+    def finish(self, sums: tuple) -> Lanes:
+        return rough_power(sums[0], 1.0 / self.powers.p) * self.shrinkage
+
+    def is_sound(self, sums: tuple) -> Lanes:
+        return sums[0] < 0.0
+
+    def distance(self, row: np.ndarray, query: np.ndarray) -> float:
+        return self.exact.distance(row, query)
+
+
 class CompiledScan(Engine):
     def __init__(self, rows: np.ndarray, metric: Metric) -> None:
-        self._formula, self._rows = for_kernels(metric.formula, frozen(rows))
+        formula = _RoughPowers.of(metric) if metric.powers else metric.formula
+        self._formula, self._rows = for_kernels(formula, frozen(rows))
         self._metric = metric
 
     def search(self, query: Query) -> Output:
@@ -45,7 +79,8 @@ class CompiledScan(Engine):
             slots = min(len(queries), _GROUP, 1 + _GROUP_PLACES // (query.width + 1))
             results = result_set(query, output, np.arange(block.start, block.stop), slots)
             panel, order = np.empty((n_columns, _PANEL)), InOrder.of(slots)
-            _scan(self._formula, self._rows, queries, numbers, panel, results, order)
+            is_rough = self._metric.powers is not None
+            _scan(self._formula, is_rough, self._rows, queries, numbers, panel, results, order)
 
         most = int(_TASK_VALUES / (n_rows * (n_columns * self._metric.column_cost**2 + 16)))
         run(search_block, pieces(query.size, most, query.threads), query.threads)
@@ -56,6 +91,7 @@ class CompiledScan(Engine):
 @kernel
 def _scan(
     formula: Any,
+    is_rough: bool,
     rows: np.ndarray,
     queries: np.ndarray,
     numbers: np.ndarray,
@@ -77,6 +113,8 @@ def _scan(
                     sums = formula.step(sums, values, target[axis], axis)
                 distances = formula.finish(sums)
                 unsound = ~bits(formula.is_sound(sums)) & ((1 << used) - 1)
+                if is_rough:
+                    unsound &= bits(distances <= order.limits[query - first])
                 if unsound:
                     store(order.lanes, 0, distances)
                     _measure_singly(formula, rows[start:], target, unsound, order.lanes)

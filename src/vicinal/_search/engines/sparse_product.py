@@ -15,7 +15,7 @@ from vicinal._blas import matmul
 from vicinal._metrics import Metric
 from vicinal._metrics.norms import TINY
 from vicinal._search.engines import Engine
-from vicinal._search.postings import ByColumn, Encoded, Lists, Minima, Postings
+from vicinal._search.postings import ByColumn, Encoded, Lists, Minima, Postings, first_term
 from vicinal._search.query import Query
 from vicinal._search.results import Output, in_blocks
 from vicinal._search.selection import covering
@@ -82,7 +82,7 @@ class SparseProduct(Engine):
     def _highest(
         self, table: np.ndarray, query: Query, encoded: Encoded, block: slice, is_exact: bool
     ) -> np.ndarray:
-        """The highest entry of each line that may answer. Rows that may not get NaN in the table."""
+        """The highest entry of each line that may answer. Rows not allowed become NaN."""
         halves, selector = encoded.halves[block], query.selector
         if selector.reads_rows():
             numbers = np.arange(block.start, block.stop)[:, None]
@@ -166,9 +166,9 @@ class SparseProduct(Engine):
             for entry in range(*queries.starts[number : number + 2]):
                 shared, target = slice(lows[entry], highs[entry]), queries.values[entry]
                 add_unshared(totals, start, shared.start)
-                updated = totals[rows[shared]] + split.term(values[shared], target)
+                updated = totals[rows[shared]] + first_term(formula, values[shared], target)
                 if alone is not None:
-                    totals += split.term(0.0, target)
+                    totals += first_term(formula, 0.0, target)
                 totals[rows[shared]], start = updated, shared.stop
             add_unshared(totals, start, len(columns))
             with np.errstate(all="ignore"):
@@ -193,7 +193,7 @@ class SparseProduct(Engine):
         by_column = by_column._replace(rows=by_column.rows.astype(np.intp))
         if self._postings.of_directions:
             return by_column, None
-        return by_column, self._postings.split.term(by_column.values, 0.0)
+        return by_column, first_term(self._metric.formula, by_column.values, 0.0)
 
     @cached_property
     def _common_sizes(self) -> np.ndarray:

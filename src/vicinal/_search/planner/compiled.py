@@ -56,6 +56,8 @@ def choose(rows: Any, metric: Metric, algorithm: str, profile: Any, load: int) -
         return Plan("bit_scan")
     if algorithm == "auto" and (d <= NARROW or (n > PROFILE_FROM and _suits_tree(rows, profile()))):
         return Plan("kd_tree")
+    if metric.powers:  # a higher norm bounds these too loosely on many columns
+        return Plan("compiled_scan")
     norm = _scanned_norm(metric)
     if isinstance(metric.norm, Euclidean) and not _codes_pay(rows, profile, load):
         return Plan("product_scan")

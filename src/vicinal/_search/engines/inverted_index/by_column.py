@@ -14,7 +14,7 @@ from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import bits, lesser, load, lowest_bit, splat, store
 from vicinal._search.engines.inverted_index.aligning import Aligner
 from vicinal._search.kernels.in_order import InOrder
-from vicinal._search.postings import ByColumn, Lists
+from vicinal._search.postings import ByColumn, Lists, first_term
 from vicinal._search.result_sets import ResultSet
 from vicinal._search.results import owners
 
@@ -62,7 +62,7 @@ def scan(
         first_row = chunk * CHUNK
         n_rows = lesser(CHUNK, len(stored.squares) - first_row)
         for group in range(len(groups.starts) - 1):
-            _add_columns(split, adds_unshared, stored, chunk, groups, group, totals[0], totals[1])
+            _add_columns(formula, adds_unshared, stored, chunk, groups, group, totals[0], totals[1])
             first, squares = group * GROUP, load(groups.squares, group * GROUP, GROUP)
             used = (1 << lesser(GROUP, n_queries - first)) - 1
             for row in range(first_row, first_row + n_rows):
@@ -83,7 +83,7 @@ def scan(
 
 @jittable
 def _add_columns(
-    split: Any,
+    formula: Any,
     adds_unshared: bool,
     stored: ByColumn,
     chunk: int,
@@ -101,7 +101,9 @@ def _add_columns(
         column = 2**63 - 1 if is_last else groups.columns[place]
         while entry < end and stored.columns[entry] < column:
             at = int64(stored.rows[entry]) * GROUP
-            store(totals, at, load(totals, at, GROUP) + split.term(stored.values[entry], 0.0))
+            store(
+                totals, at, load(totals, at, GROUP) + first_term(formula, stored.values[entry], 0.0)
+            )
             entry += one
         if is_last:
             break
@@ -109,10 +111,10 @@ def _add_columns(
         targets, first = load(groups.targets, place * GROUP, GROUP), entry
         while entry < end and stored.columns[entry] == column:
             at = int64(stored.rows[entry]) * GROUP
-            term = split.term(splat(stored.values[entry], GROUP), targets)
+            term = first_term(formula, splat(stored.values[entry], GROUP), targets)
             store(held, at, load(totals, at, GROUP) + term)
             entry += one
-        term = split.term(splat(0.0, GROUP), targets)
+        term = first_term(formula, splat(0.0, GROUP), targets)
         for at in range(0, CHUNK * GROUP * adds_unshared, GROUP):
             store(totals, at, load(totals, at, GROUP) + term)
         for shared in range(first, entry):
