@@ -16,7 +16,7 @@ from vicinal import (
 )
 from vicinal._neighborhoods import aggregation, batches
 
-WEIGHTS = ["uniform", "distance", "triangular", "epanechnikov", "gaussian"]
+WEIGHTS = ["uniform", "distance", "triangular", "epanechnikov", "gaussian", "shepard"]
 RNG = np.random.default_rng(0)
 GRID, QUERIES = RNG.integers(6, size=(300, 3)), RNG.integers(6, size=(80, 3))
 LABELS = RNG.choice(3, size=300, p=[0.6, 0.3, 0.1])
@@ -29,6 +29,7 @@ def plain_votes(distances, weights):
         "distance": 1 / distances if distances.all() else 1.0 * (distances == 0),
         "triangular": 1 - u,
         "epanechnikov": 1 - u**2,
+        "shepard": (1 - u) / (1 + 20 * u**2),
         "gaussian": np.exp(-2 * u**2),
     }[weights]
 

@@ -78,7 +78,6 @@ def test_a_column_is_read_as_what_it_holds(cells, kind):
         ("c", RANDOM.choice(3000, 400, replace=False).astype(str), "identifier"),
         ("customerId", RANDOM.integers(10**9, size=N), "identifier"),
         ("order id", [np.nan, *RANDOM.integers(10**9, size=N)], "identifier"),
-        ("c", [f"a remark about row {number} here" for number in range(9)], "free text"),
         ("c", [3.5] * N, "constant"),
         ("c", ["Same", " same"], "constant"),
         ("c", [None] * N, "empty"),
@@ -92,6 +91,13 @@ def test_a_column_that_cannot_help_is_left_out_with_the_reason(name, cells, reas
 @pytest.mark.parametrize("name", ["paid", "grid", "casino"])
 def test_a_name_that_only_ends_like_an_identifier_is_kept(name):
     assert verdict(RANDOM.integers(10**6, size=N), name).column.kind == "number"
+
+
+@pytest.mark.parametrize(
+    "text", ["a remark about row {} here", "steel bolt M{}", "这是第{}行的一条备注"]
+)
+def test_sentences_and_phrases_that_rarely_repeat_are_text(text):
+    assert verdict(list(map(text.format, range(9)))).column.kind == "text"
 
 
 def test_the_order_of_a_repeating_identifier_is_not_used():

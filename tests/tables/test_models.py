@@ -190,7 +190,8 @@ def test_a_gap_in_the_one_column_that_matters_is_flagged():
     assert model.flags(table[:1].assign(n0=np.nan)).tolist() == ["mostly gaps: n0"]
 
 
-def test_explain_shows_the_training_rows_as_given(penguins, regressor):
+def test_explain_shows_the_training_rows_as_given(penguins):
+    regressor = TableRegressor(adjust=False).fit(penguins, "body_mass_g")
     new = penguins[10:13].assign(bill_length_mm=40.01)
     found = regressor.explain(new)
     original = penguins.iloc[found["row"]]
@@ -211,7 +212,7 @@ def test_explain_keeps_columns_named_like_its_own():
 def test_a_table_of_few_distinct_rows_gives_each_group_its_share():
     table = pd.DataFrame({"group": ["a", "b"] * 3000})
     y = np.arange(6000) % 8 == 0
-    model = TableClassifier().fit(table, y)
+    model = TableClassifier(adjust=False).fit(table, y)
     np.testing.assert_allclose(model.predict_proba(table)[:, 1], [0.25, 0] * 3000)
 
 
@@ -253,7 +254,7 @@ def test_class_weights_give_a_rare_class_a_say(class_weight):
 
 def test_a_class_weight_wins_every_vote_in_which_the_class_has_a_voter():
     table, y = noise(90, 2), np.arange(90) % 3
-    model = TableClassifier(3, class_weight={0: 1e6}).fit(table[:60], y[:60])
+    model = TableClassifier(3, adjust=False, class_weight={0: 1e6}).fit(table[:60], y[:60])
     voters = model.explain(table[60:])
     has_voter = (voters["label"] == 0).groupby(voters["query"]).any()
     assert 0 < has_voter.sum() < 30

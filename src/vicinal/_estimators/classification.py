@@ -130,10 +130,10 @@ class KNeighborsClassifier(
         How many neighbours vote.
     weights : str or callable, default="uniform"
         What a vote weighs. "uniform" is 1. "distance" is the inverse of the distance, and exact
-        matches take the whole vote. "triangular" is ``1 - u``, "epanechnikov" ``1 - u**2`` and
-        "gaussian" ``exp(-2 * u**2)``, where `u` is the distance over that of the query's
-        farthest voter, times ``n / (n + 1)`` for `n` voters. A callable maps a 2-D array of
-        distances, a row for each query, to weights of the same shape.
+        matches take the whole vote. "triangular" is ``1 - u``, "epanechnikov" ``1 - u**2``,
+        "gaussian" ``exp(-2 * u**2)`` and "shepard" ``(1 - u) / (1 + 20 * u**2)``, where `u` is the
+        distance over that of the query's farthest voter, times ``n / (n + 1)`` for `n` voters. A
+        callable maps a 2-D array of distances, a row for each query, to weights of the same shape.
     algorithm, leaf_size, p, metric, metric_params, n_jobs, recall, verbose
         How to search: see `NearestNeighbors`.
     class_weight : dict, list of dict or "balanced", default=None
@@ -251,7 +251,7 @@ class RadiusNeighborsClassifier(
         None makes such a query an error.
     weights, tie_break
         How to vote: see `KNeighborsClassifier`.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, recall, verbose
         How to search: see `NearestNeighbors`.
 
     Attributes

@@ -17,6 +17,8 @@ KERNELS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "triangular": lambda u: 1 - u,
     "epanechnikov": lambda u: 1 - u * u,
     "gaussian": lambda u: np.exp(-2 * u * u),
+    # An inverse square that stays finite at 0, and fades out at the bandwidth.
+    "shepard": lambda u: (1 - u) / (1 + 20 * u * u),
 }
 WEIGHTS = frozenset({"uniform", "distance", *KERNELS})
 # Under these, a neighbour's weight does not depend on the neighbours that are farther away.

@@ -18,6 +18,7 @@ from vicinal._estimators.validation import check_targets
 from vicinal._io.header import MAX_COLUMNS
 from vicinal._io.names import Names, key, set_apart
 from vicinal._state import State, Stateful
+from vicinal._tables.adjusted import AdjustedVote
 from vicinal._tables.assessment import Assessment, assessments
 from vicinal._tables.fitted import FittedState, Targets
 from vicinal._tables.fitting import Options, fit_table
@@ -34,6 +35,7 @@ class TableModel(Stateful, BaseEstimator, ABC):
     _fitted_attributes = ("_fitted", "feature_names_in_")
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
+        "adjust": ["boolean"],
         "ignore": [str, "array-like", None],
         "time": [str, None],
         "group": [str, None],
@@ -45,6 +47,7 @@ class TableModel(Stateful, BaseEstimator, ABC):
         self,
         n_neighbors: int | None = None,
         *,
+        adjust: bool = True,
         ignore: Any = None,
         time: str | None = None,
         group: str | None = None,
@@ -52,6 +55,7 @@ class TableModel(Stateful, BaseEstimator, ABC):
         n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
+        self.adjust = adjust
         self.ignore = ignore
         self.time = time
         self.group = group
@@ -96,7 +100,7 @@ class TableModel(Stateful, BaseEstimator, ABC):
 
         names = Names(frame.columns)
         options = Options(
-            predictor=PlainVote,
+            predictor=AdjustedVote if self.adjust else PlainVote,
             n_neighbors=self.n_neighbors,
             time=None if self.time is None else names.find(self.time),
             group=None if self.group is None else names.find(self.group),
@@ -185,7 +189,7 @@ class TableModel(Stateful, BaseEstimator, ABC):
 
     @property
     def column_weights_(self) -> dict[str, float]:
-        """The weight of each of those columns in the distance, where the heaviest has 1."""
+        """The weight of each of those columns, in the distance or the trend: at most 1."""
         return dict(self._state.predictor.column_weights)
 
     @property
@@ -226,6 +230,12 @@ class TableModel(Stateful, BaseEstimator, ABC):
             training table), ``label``, ``distance``, ``vote``, the neighbour's own columns with
             any identifier, and ``share_<column>``, each column's share of the squared distance.
             A column whose name is taken gains a trailing underscore.
+
+            Unless ``adjust=False``, these come before the shares: the neighbour's ``target`` (for
+            classes, 1 if it is of the predicted class), ``adjustment_<column>`` for each column,
+            a ``correction`` for limits and class weights, and their sum, ``adjusted``; then the
+            query's ``trend``, ``trend_share`` and ``prediction``. The sum of ``vote * adjusted``,
+            with ``trend_share * trend``, is the prediction, or its probability.
         """
         state = self._state
         predictor, targets, table = state.predictor, state.targets, state.origin.table

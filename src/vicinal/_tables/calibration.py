@@ -86,9 +86,9 @@ class Calibration:
     def from_state(cls, state: dict[str, Any], n_classes: int) -> Calibration:
         found = cls(**state)
         shapes = [array.shape for array in found.to_state().values()]
-        n_rows = len(found.scores)
-        expected = [(n_rows,), (n_rows,), (n_classes or 1,), (3 if n_classes else 1,)]
-        if not n_rows or shapes != expected or found.ends.dtype.kind != "i":
+        n_distances, n_rows = len(found.distances), len(found.scores)
+        expected = [(n_distances,), (n_rows,), (n_classes or 1,), (3 if n_classes else 1,)]
+        if not (n_distances and n_rows) or shapes != expected or found.ends.dtype.kind != "i":
             raise ValueError("its calibration does not suit its targets")
         return found
 

@@ -7,6 +7,7 @@ label cannot leak into a leave-one-out score.
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -32,8 +33,8 @@ class ColumnParser:
     """A column of the table, and what to read it as."""
 
     name: str
-    kind: str  # number, date, boolean, ordered or category
-    levels: list[str]  # the keys of the last two
+    kind: str  # number, date, boolean, ordered, category or text
+    levels: list[str]  # the keys of an ordered column or a category
 
     def read(self, cells: RawColumn) -> ParsedColumn:
         """Read the cells as this kind, whatever they hold."""
@@ -47,7 +48,25 @@ class ColumnParser:
 
 
 @dataclass(frozen=True)
-class NumericEncoder(ColumnParser):
+class ColumnEncoder(ColumnParser, ABC):
+    """A column that can be turned into coordinates."""
+
+    @property
+    @abstractmethod
+    def widths(self) -> list[int]:
+        """The number of coordinates in each part."""
+
+    @abstractmethod
+    def encode(self, parsed: ParsedColumn) -> Floats:
+        """Return each cell's coordinates."""
+
+    def far_out(self, parsed: ParsedColumn) -> NDArray[np.bool_]:
+        """Mark the values that are far out of the training range. Labels and texts have none."""
+        return np.zeros_like(parsed.unread)
+
+
+@dataclass(frozen=True)
+class NumericEncoder(ColumnEncoder):
     """A column whose values lie along a line: numbers, dates, booleans or ordered categories.
 
     Values map to positions by a rising broken line through (`knots`, `positions`): the mean of
@@ -76,7 +95,7 @@ class NumericEncoder(ColumnParser):
         tamed = (core - median) / spread + _damp(knots - core, spread)
         # Each line is standardised, but spans at most 20 units however rare its far values.
         positions = sum(
-            line / (max(_interpolate(known, knots, line).std(), np.ptp(line) / 20) or 1.0)
+            line / (max(interpolate(known, knots, line).std(), np.ptp(line) / 20) or 1.0)
             for line in (ranks, tamed)
         )
 
@@ -100,7 +119,7 @@ class NumericEncoder(ColumnParser):
         missing = np.isnan(parsed.values)
         filled = np.where(missing, self.median, parsed.values)
         beyond = _damp(self._excess(filled), self.spread)
-        coordinates = [_interpolate(filled, self.knots, self.positions) + 2 * beyond]
+        coordinates = [interpolate(filled, self.knots, self.positions) + 2 * beyond]
         for days in self.cycles:
             angle = 2 * np.pi * (filled % days) / days
             coordinates += [~missing * wave(angle) / np.sqrt(2) for wave in (np.cos, np.sin)]
@@ -114,7 +133,7 @@ class NumericEncoder(ColumnParser):
         return values - values.clip(self.knots[0], self.knots[-1])
 
 
-def _interpolate(values: Floats, knots: Floats, positions: Floats) -> Floats:
+def interpolate(values: Floats, knots: Floats, positions: Floats) -> Floats:
     """Return `np.interp`, even between knots so close that the slope would overflow.
 
     Scaling by a power of two changes no bit of any other result.
@@ -137,7 +156,7 @@ def _shows(days: Floats, cycle: float) -> bool:
 
 
 @dataclass(frozen=True)
-class CategoryEncoder(ColumnParser):
+class CategoryEncoder(ColumnEncoder):
     """A column of unordered labels, each with a code about 1 from every other.
 
     `codes` has a row for each level, one for a missing cell, and one for an unseen label: the
@@ -172,10 +191,3 @@ class CategoryEncoder(ColumnParser):
         return self.codes[
             np.nan_to_num(parsed.values, nan=after_levels).astype(np.intp) + parsed.unread
         ]
-
-    def far_out(self, parsed: ParsedColumn) -> NDArray[np.bool_]:
-        """Mark nothing: labels have no range."""
-        return np.zeros_like(parsed.unread)
-
-
-ColumnEncoder = NumericEncoder | CategoryEncoder

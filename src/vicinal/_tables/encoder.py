@@ -46,7 +46,7 @@ class TableEncoder:
         and would only make the other columns look idle.
         """
         owners = np.repeat(range(len(self.columns)), [len(c.widths) for c in self.columns])
-        totals = np.log1p(np.sqrt(np.bincount(owners, self.weights**2)))
+        totals = np.log1p(np.sqrt(np.bincount(owners, self.weights**2, len(self.columns))))
         names = [column.name for column in self.columns]
         return dict(zip(names, (totals / totals.max()).tolist(), strict=True))
 

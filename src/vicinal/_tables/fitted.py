@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from vicinal._tables.adjusted import AdjustedVote
 from vicinal._tables.calibration import Calibration
 from vicinal._tables.cells import RawColumn, Text, as_text
 from vicinal._tables.columns import CategoryEncoder, ColumnParser, NumericEncoder
 from vicinal._tables.encoder import TableEncoder
+from vicinal._tables.free_text import TextEncoder
 from vicinal._tables.parsing import Floats
 from vicinal._tables.predictor import Predictor, TrainingSet
 from vicinal._tables.shifts import Shift
@@ -20,8 +22,8 @@ from vicinal._tables.validation import Rows, Validation
 from vicinal._tables.vote import PlainVote
 
 # The classes that a stored model can name.
-_PREDICTORS: dict[str, type[Predictor]] = {PlainVote.kind: PlainVote}
-_ENCODERS: dict[str, Any] = {"category": CategoryEncoder}
+_PREDICTORS: dict[str, type[Predictor]] = {each.kind: each for each in (PlainVote, AdjustedVote)}
+_ENCODERS: dict[str, Any] = {"category": CategoryEncoder, "text": TextEncoder}
 _ENCODERS |= dict.fromkeys(("number", "date", "boolean", "ordered"), NumericEncoder)
 
 

@@ -16,6 +16,7 @@ from vicinal._tables.copies import find_copies, row_hashes
 from vicinal._tables.encoder import TableEncoder
 from vicinal._tables.fitted import FittedState, Origin, Targets
 from vicinal._tables.flags import common_missing_patterns
+from vicinal._tables.free_text import without_useless_text
 from vicinal._tables.importance import giveaways, permutation_importance
 from vicinal._tables.inference import Used, infer, is_identifier
 from vicinal._tables.missing import blanked, likely_code
@@ -83,6 +84,8 @@ def fit_table(
         )
     hashes = row_hashes([*(each.parsed.values for each in used), targets.y.astype(np.float64)])
     mixed, order = shuffled(data, hashes)
+    mixed = without_useless_text(mixed)
+    notes |= {c.name: "says nothing of the target" for c in mixed.encoder.columns if not c.widths}
     time_columns = [] if times is None else _time_columns(used, times)
     mixed, (predictor, calibration, trials) = train_for_later_rows(
         options.predictor, mixed, time_columns

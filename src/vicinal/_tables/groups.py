@@ -31,11 +31,15 @@ def read_times(name: str, cells: RawColumn) -> Floats:
     """Read the column `time`. A row with no time comes first, so it is never tested on."""
     source = ColumnParser(name, "number", [])
     if isinstance(cells, Text):
-        if isinstance(verdict := infer(name, cells), Used) and verdict.column.kind != "category":
+        if isinstance(verdict := infer(name, cells), Used) and verdict.column.kind not in (
+            "category",
+            "text",
+        ):
             source = verdict.column
     elif cells.dtype.kind == "M":
         source = ColumnParser(name, "date", [])
-    times, unread = source.read(cells)
+    parsed = source.read(cells)
+    times, unread = parsed.values, parsed.unread
     if unread.any():
         raise ValueError(
             f'`time="{name}"` needs dates, numbers or ordered categories, but the column holds '

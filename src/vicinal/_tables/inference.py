@@ -14,9 +14,12 @@ from vicinal._io.missing import MISSING_MARKS, MISSING_WORDS
 from vicinal._io.numbers import StrayCellError, infer_numbers
 from vicinal._tables.cells import RawColumn, Text, as_text
 from vicinal._tables.columns import CategoryEncoder, ColumnEncoder, ColumnParser, NumericEncoder
+from vicinal._tables.free_text import TextEncoder, mean_words
 from vicinal._tables.parsing import TRUTH_WORDS, Floats, ParsedColumn
 
 _FEW = 20  # So few distinct values are never taken for identifiers.
+_WORDS_IN_A_SENTENCE = 5
+_WORDS_IN_A_PHRASE = 2.5  # On average. Most names of people have fewer, and are identifiers.
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|key|index|idx|number|no|nr|row|row[\W_]?(names?|num|id)|"
     r"unnamed: \d+)\W*$)|[a-z]I[dD]$"
@@ -49,7 +52,7 @@ class LeftOut(NamedTuple):
 
 
 def infer(name: str, cells: RawColumn, declared_category: bool = False) -> Used | LeftOut:
-    """Decide how to read a column. A declared category is one, whatever its labels."""
+    """Decide how to read a column. A declared category is never left out as an identifier."""
     if not isinstance(cells, Text):
         return _scale(
             ColumnParser(name, "date" if cells.dtype.kind == "M" else "number", []), cells
@@ -60,7 +63,7 @@ def infer(name: str, cells: RawColumn, declared_category: bool = False) -> Used 
 
     counts = cells.key_counts()
     if declared_category and len(counts) > 1:
-        return _category(name, cells, counts)
+        return (_text if _is_free_text(counts) else _category)(name, cells, counts)
     if all(level in TRUTH_WORDS or level in MISSING_WORDS for level in counts):
         return _scale(ColumnParser(name, "boolean", []), cells)
     dates = ColumnParser(name, "date", [])
@@ -74,6 +77,8 @@ def infer(name: str, cells: RawColumn, declared_category: bool = False) -> Used 
         return LeftOut("has decimal commas: read the file with vicinal.read_table", True)
     if holds != "words":
         return _scale(ColumnParser(name, "number", []), cells)
+    if _is_free_text(counts):
+        return _text(name, cells, counts)
     reason = _why_not_a_category(counts, has_missing=counts.total() < len(cells))
     return LeftOut(reason) if reason else _category(name, cells, counts)
 
@@ -94,7 +99,8 @@ def _mostly_read(parsed: ParsedColumn) -> bool:
 def _scale(
     source: ColumnParser, cells: RawColumn, parsed: ParsedColumn | None = None
 ) -> Used | LeftOut:
-    values, unread = parsed = parsed or source.read(cells)
+    parsed = parsed or source.read(cells)
+    values, unread = parsed.values, parsed.unread
     known = values[~np.isnan(values)]
     if len(known) == 0:
         return LeftOut("empty")
@@ -144,13 +150,26 @@ def _is_repeating_identifier(name: str, known: Floats) -> bool:
 def _why_not_a_category(counts: Counter[str], has_missing: bool) -> str | None:
     if len(counts) == 1:
         return None if has_missing else "constant"
-    n_single = list(counts.values()).count(1)
-    n_words = np.mean([len(level.split()) for level, _ in counts.most_common(1000)])
-    if n_words >= 5 and n_single >= len(counts) / 3:
-        return "free text"
-    if len(counts) > max(_FEW, counts.total() / 2) or n_single == len(counts) > 2:
-        return "identifier"
-    return None
+    return "identifier" if _rarely_repeat(counts) else None
+
+
+def _rarely_repeat(counts: Counter[str]) -> bool:
+    return len(counts) > max(_FEW, counts.total() / 2) or counts.total() == len(counts) > 2
+
+
+def _is_free_text(counts: Counter[str]) -> bool:
+    """Tell whether labels are sentences of which many occur once, or phrases that rarely repeat."""
+    if len(counts) < 2:
+        return False
+    n_words, n_single = mean_words(counts), list(counts.values()).count(1)
+    if n_words >= _WORDS_IN_A_SENTENCE and n_single >= len(counts) / 3:
+        return True
+    return n_words >= _WORDS_IN_A_PHRASE and _rarely_repeat(counts)
+
+
+def _text(name: str, cells: Text, counts: Counter[str]) -> Used:
+    column = TextEncoder.of(name, counts)
+    return Used(column, column.read(cells), "; ".join(_missing_note(len(cells) - counts.total())))
 
 
 def _category(name: str, cells: Text, counts: Counter[str]) -> Used:

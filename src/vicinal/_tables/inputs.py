@@ -65,7 +65,8 @@ def without_codes(y: pd.Series, missing: Sequence[str]) -> pd.Series:
 
 def read_values(y: pd.Series) -> KnownTargets:
     """Read a regressor's targets."""
-    values, unread = as_numbers(raw_column(y))
+    parsed = as_numbers(raw_column(y))
+    values, unread = parsed.values, parsed.unread
     if unread.any():
         row = int(unread.argmax())
         raise ValueError(

@@ -33,14 +33,17 @@ from vicinal._tables.missing import likely_code
 class TableClassifier(ClassifierMixin, TableModel):
     """Predict a label from a raw table, by its nearest rows.
 
-    Numbers, categories, booleans, dates and missing values are taken as they come. Identifiers,
-    free text and constant columns are left out. A weight for each column, k and the votes are
-    chosen on held-out rows, and equal input gives an equal model.
+    Numbers, categories, booleans, dates, free text and missing values are taken as they come.
+    Identifiers and constant columns are left out. A weight for each column, k, the votes and how
+    much to adjust them are chosen on held-out rows, and equal input gives an equal model.
 
     Parameters
     ----------
     n_neighbors : int, optional
         The number of neighbours, where it should not be chosen.
+    adjust : bool, default=True
+        Whether to correct each neighbour's target for how its row differs from the query, by a
+        trend that is fitted to the table. False gives the plain vote.
     ignore : str or list of str, optional
         Columns to leave out. The model does not store them.
     time : str, optional
@@ -65,7 +68,7 @@ class TableClassifier(ClassifierMixin, TableModel):
     column_weights_ : dict of str to float
         Their weights, from 0 to 1.
     estimator_ : KNeighborsClassifier
-        The model over the encoded rows.
+        The plain vote over the encoded rows, with no adjustment.
 
     Examples
     --------
@@ -95,6 +98,7 @@ class TableClassifier(ClassifierMixin, TableModel):
         self,
         n_neighbors: int | None = None,
         *,
+        adjust: bool = True,
         ignore: Any = None,
         time: str | None = None,
         group: str | None = None,
@@ -103,7 +107,13 @@ class TableClassifier(ClassifierMixin, TableModel):
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(
-            n_neighbors, ignore=ignore, time=time, group=group, missing=missing, n_jobs=n_jobs
+            n_neighbors,
+            adjust=adjust,
+            ignore=ignore,
+            time=time,
+            group=group,
+            missing=missing,
+            n_jobs=n_jobs,
         )
         self.class_weight = class_weight
 
@@ -203,12 +213,16 @@ class TableClassifier(ClassifierMixin, TableModel):
 class TableRegressor(RegressorMixin, TableModel):
     """Predict a number from a raw table, by its nearest rows.
 
-    It reads and weights the columns as `TableClassifier` does, for the least absolute error.
+    It reads the columns and adjusts the neighbours as `TableClassifier` does. A prediction stays
+    within the range of the training targets.
 
     Parameters
     ----------
     n_neighbors : int, optional
         The number of neighbours, where it should not be chosen.
+    adjust : bool, default=True
+        Whether to correct each neighbour's target for how its row differs from the query, by a
+        trend that is fitted to the table. False gives the plain vote.
     ignore : str or list of str, optional
         Columns to leave out. The model does not store them.
     time, group, missing : optional
@@ -223,7 +237,7 @@ class TableRegressor(RegressorMixin, TableModel):
     column_weights_ : dict of str to float
         Their weights, from 0 to 1.
     estimator_ : KNeighborsRegressor
-        The model over the encoded rows.
+        The plain vote over the encoded rows, with no adjustment.
 
     Examples
     --------

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,8 @@ TRUTH_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 LARGEST_NUMBER = 1e150  # Squares of differences stay finite.
 
 
-class ParsedColumn(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class ParsedColumn:
     """A column as floats. A missing cell is NaN; so is one that is marked as `unread`."""
 
     values: Floats
@@ -43,7 +44,8 @@ def as_numbers(cells: RawColumn) -> ParsedColumn:
     if isinstance(cells, np.ndarray) and cells.dtype.kind != "M":
         values, unread = cells.astype(np.float64, copy=False), np.zeros(len(cells), dtype=bool)
     else:
-        values, unread = _parse(cells, _numbers, MISSING_WORDS)
+        parsed = _parse(cells, _numbers, MISSING_WORDS)
+        values, unread = parsed.values, parsed.unread
     huge = np.abs(values) > LARGEST_NUMBER
     return ParsedColumn(np.where(huge, np.nan, values), unread | huge)
 

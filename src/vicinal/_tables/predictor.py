@@ -120,6 +120,11 @@ class Predictor(ABC):
         return self.encoder.column_weights
 
     @property
+    def findings(self) -> dict[str, Any]:
+        """Any fields of the summary that only this kind of predictor has."""
+        return {}
+
+    @property
     def columns_used(self) -> list[str]:
         """The columns that can change a prediction."""
         return [name for name, weight in self.column_weights.items() if weight]

@@ -23,7 +23,7 @@ def report_lines(summary: Summary) -> list[str]:
     dropped = f" ({summary.n_dropped:,} more had no target)" if summary.n_dropped else ""
     head = [
         f"Predicts {summary.target} from {summary.n_rows:,} rows{dropped}",
-        f"k = {summary.n_neighbors}, {summary.weights} votes",
+        f"k = {summary.n_neighbors}, {summary.weights} votes{_adjustment_text(summary)}",
         *_score_lines(summary),
     ]
     sections = [head, *_cautions(summary), _class_lines(summary), _column_lines(summary)]
@@ -37,6 +37,12 @@ def by_importance(columns: pd.DataFrame) -> pd.DataFrame:
     """
     keys = [columns["read_as"] == "left out", -columns["importance"].fillna(0)]
     return columns.iloc[np.lexsort(keys[::-1])]
+
+
+def _adjustment_text(summary: Summary) -> str:
+    adjusted = f", adjusted by {summary.adjustment:.0%} of the trend" if summary.adjustment else ""
+    share = f"; the trend has {summary.trend_share:.0%} of the vote" if summary.trend_share else ""
+    return adjusted + share
 
 
 def _score_lines(summary: Summary) -> Iterator[str]:

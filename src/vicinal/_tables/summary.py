@@ -30,10 +30,13 @@ class Summary:
         The number of neighbours that vote.
     weights : str
         How their votes are weighted.
+    adjustment, trend_share : float
+        How much of the trend's difference from the query is added to each neighbour, and the
+        trend's own share of the vote. Both are 0 for a plain vote.
     columns : DataFrame
         For each column by name: how it was ``read_as``; its ``importance``, which is how much the
         mean absolute error or the Brier score rises when it is shuffled; its ``weight`` in the
-        distance, from 0 to 1; and a ``note``.
+        distance or the trend, from 0 to 1; and a ``note``.
     metric : str
         What `score` and `baseline` measure.
     score, margin : float or None
@@ -83,6 +86,8 @@ class Summary:
     shifts: pd.DataFrame | None = None
     giveaways: tuple[str, ...] = ()
     identifier: str | None = None
+    adjustment: float = 0.0
+    trend_share: float = 0.0
 
     def __repr__(self) -> str:
         return "\n".join(report_lines(self))
@@ -127,5 +132,6 @@ def summarize(state: FittedState) -> Summary:
         shifts=shifts,
         giveaways=tuple(report.pop("giveaways", ())),
         identifier=next(iter(identifiers), None),
+        **predictor.findings,
         **report,
     )

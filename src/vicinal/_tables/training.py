@@ -85,6 +85,10 @@ def train(kind: type[Predictor], data: TrainingSet) -> Trained:
     if not folds:
         truths, held_out = [data.y[rows]], [prediction]
     calibration = Calibration.of(data, np.concatenate(truths), Prediction.joined(held_out))
+    if (
+        len(folds) > 1
+    ):  # Each fold had its own weights and k, so its distances are on another scale.
+        calibration = replace(calibration, distances=np.sort(prediction.distance))
     return Trained(predictor, calibration, trials)
 
 

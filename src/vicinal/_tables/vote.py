@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +17,7 @@ from vicinal._neighborhoods.aggregation import Mean, Plurality
 from vicinal._neighborhoods.batches import nearest_with_ties
 from vicinal._neighborhoods.neighborhoods import TIE_TOLERANCE, Neighborhoods
 from vicinal._neighborhoods.ranking import Ranking
+from vicinal._neighborhoods.weights import WEIGHTS
 from vicinal._tables.copies import distinct
 from vicinal._tables.encoder import ParsedTable
 from vicinal._tables.predictor import Prediction, Predictor, TrainingSet
@@ -24,11 +27,14 @@ from vicinal._tables.weighting import THOROUGH, choose_weights, class_loss, valu
 
 _KS = (3, 5, 7, 10, 15, 20, 30, 50)  # With fewer, every answer would be given as certain.
 _WEIGHTINGS = ("uniform", "distance", "triangular")
-_MAX_TUNING_ROWS = 30_000
-_MAX_HELD_OUT = 8_000
+MAX_TUNING_ROWS = 30_000
+MAX_HELD_OUT = 8_000
 _MAX_PROBABILITIES = 1_000_000  # Held-out rows x classes, for each setting that is tried.
-_ROOM_FOR_TIES = 14  # Tuning sees this many neighbours beyond the largest k.
-_MIN_FOR_SPREAD = 5  # Fewer neighbours say too little about how much the targets vary.
+ROOM_FOR_TIES = 14  # Tuning sees this many neighbours beyond the largest k.
+MIN_FOR_SPREAD = 5  # Fewer neighbours say too little about how much the targets vary.
+
+Rule = Callable[[Neighborhoods, int, str], Prediction]
+"""(the neighbours, k, the name of the weighting) -> the answers."""
 
 
 class PlainVote(Predictor):
@@ -46,7 +52,7 @@ class PlainVote(Predictor):
 
     @classmethod
     def tune(cls, data: TrainingSet) -> tuple[Self, Rows, Prediction]:
-        pool = np.arange(min(len(data), _MAX_TUNING_ROWS))  # `fit` has shuffled the rows.
+        pool = np.arange(min(len(data), MAX_TUNING_ROWS))  # `fit` has shuffled the rows.
         sample = data.take(pool)
         validation, threads = sample.validation, data.threads
         loss = value_loss(sample.y)
@@ -59,43 +65,52 @@ class PlainVote(Predictor):
         )
         encoder = data.encoder.weighted(part_weights)
 
-        rows = validation.sample(min(_MAX_HELD_OUT, _MAX_PROBABILITIES // (data.n_classes or 1)))
+        rows = validation.sample(min(MAX_HELD_OUT, _MAX_PROBABILITIES // (data.n_classes or 1)))
         most = validation.max_neighbors
-        ks = [data.n_neighbors] if data.n_neighbors else [k for k in _KS if k <= most] or [1]
+        ks = candidate_ks(sample)
         points = encoder.points(sample.parsed_table)
-        found = validation.nearest(points, rows, ks[-1] + _ROOM_FOR_TIES, threads)
+        found = validation.nearest(points, rows, ks[-1] + ROOM_FOR_TIES, threads)
         ranking = Ranking(Neighborhoods.of_nearest(found), include_ties=True)
         scores, row_weights = {}, sample.row_weights[rows]
         for k in ks:
             voters = ranking.at(min(k, most))
             for weights in _WEIGHTINGS:
-                losses = row_losses(_estimate(sample, voters.weighted(weights)), sample.y[rows])
+                losses = row_losses(estimate(sample, voters.weighted(weights)), sample.y[rows])
                 scores[k, weights] = -float(np.average(losses, weights=row_weights))
 
         k, weights = max(scores, key=scores.__getitem__)
-        tuning: dict[str, list[Any]] = {
-            "param_n_neighbors": [setting[0] for setting in scores],
-            "param_weights": [setting[1] for setting in scores],
-            "mean_test_score": list(scores.values()),
-        }
-        width = min(max(k, _MIN_FOR_SPREAD), most)
-        held_out = _predict(sample, ranking.at(width), min(k, most), weights)
+        tuning = tuning_table(scores)
+        width = min(max(k, MIN_FOR_SPREAD), most)
+        held_out = predict_from(sample, ranking.at(width), min(k, most), weights)
         return cls(replace(data, encoder=encoder), k, weights, tuning), pool[rows], held_out
 
     def refit(self, data: TrainingSet) -> Self:
         data = replace(data, encoder=self.encoder)
         return type(self)(data, self.n_neighbors, self.weights, self.tuning)
 
+    def without_class_weights(self) -> Self:
+        """Return a predictor over the same index, whose votes depend on the distances alone."""
+        if self._data.class_weights is None:
+            return self
+        twin = copy(self)
+        twin._data = replace(self._data, class_weights=None)
+        vars(twin).pop("estimator", None)
+        return twin
+
     def predict(self, parsed_table: ParsedTable) -> Prediction:
+        return self.predict_with(partial(predict_from, self._data), parsed_table)
+
+    def predict_with(self, rule: Rule, parsed_table: ParsedTable) -> Prediction:
+        """Find each row's neighbours, and return what `rule` makes of them."""
         # Every row tied with the k-th votes, so in a table of few distinct rows each query has a
         # great many voters. Equal queries are answered once.
         points, places = distinct(self.encoder.points(parsed_table))
         data, k = self._data, min(self.n_neighbors, len(self._data))
-        width = k if data.n_classes else max(k, min(_MIN_FOR_SPREAD, len(data) - 1))
+        width = k if data.n_classes else max(k, min(MIN_FOR_SPREAD, len(data) - 1))
         answered, parts = [], []
         for queries, neighbors in nearest_with_ties(self._index, points, width, data.threads):
             answered.append(np.arange(len(points))[queries])
-            parts.append(_predict(data, neighbors, k, self.weights))
+            parts.append(rule(neighbors, k, self.weights))
         return Prediction.joined(parts).take(np.concatenate(answered).argsort()[places])
 
     def explain(self, parsed_table: ParsedTable) -> pd.DataFrame:
@@ -127,28 +142,44 @@ class PlainVote(Predictor):
         k, weights = state["n_neighbors"], state["weights"]
         if not isinstance(k, int | np.integer) or not 1 <= k <= len(data):
             raise ValueError("its n_neighbors does not suit its rows")
-        if weights not in _WEIGHTINGS:
+        if weights not in WEIGHTS:
             raise ValueError("its votes have no known weighting")
         return cls(data, int(k), weights, state["tuning"])
+
+
+def candidate_ks(data: TrainingSet) -> list[int]:
+    """Return the values of k to choose among, in ascending order."""
+    if data.n_neighbors:
+        return [data.n_neighbors]
+    return [k for k in _KS if k <= data.validation.max_neighbors] or [1]
+
+
+def tuning_table(scores: dict[tuple[int, str], float]) -> dict[str, list[Any]]:
+    """Return the score of each k and weighting, as `Predictor.tuning` holds them."""
+    return {
+        "param_n_neighbors": [k for k, _ in scores],
+        "param_weights": [weights for _, weights in scores],
+        "mean_test_score": list(scores.values()),
+    }
 
 
 def _plurality(data: TrainingSet) -> Plurality:
     return Plurality(data.y, data.n_classes, data.class_weights, "nearest", TIE_TOLERANCE)
 
 
-def _estimate(data: TrainingSet, voters: Neighborhoods) -> np.ndarray:
+def estimate(data: TrainingSet, voters: Neighborhoods) -> np.ndarray:
     """Return each query's mean target, or its probability of each class."""
     if data.classes is None:
         return Mean(data.y).predict(voters)
     return _plurality(data).probabilities(voters)
 
 
-def _predict(data: TrainingSet, neighbors: Neighborhoods, k: int, weights: str) -> Prediction:
+def predict_from(data: TrainingSet, neighbors: Neighborhoods, k: int, weights: str) -> Prediction:
     """Let the nearest k of each query's `neighbors` vote, with those that tie with the last."""
     voters = Ranking(neighbors, include_ties=True).at(k).weighted(weights)
     distance = neighbors.distances[neighbors.starts[:, None] + np.arange(k)].mean(axis=1)
-    estimate = _estimate(data, voters)
+    estimates = estimate(data, voters)
     if data.classes is not None:
-        return Prediction(_plurality(data).predict(voters), estimate, None, distance)
-    differences = abs(data.y[neighbors.rows] - estimate.repeat(neighbors.sizes))
-    return Prediction(estimate, None, neighbors.totals(differences) / neighbors.sizes, distance)
+        return Prediction(_plurality(data).predict(voters), estimates, None, distance)
+    differences = abs(data.y[neighbors.rows] - estimates.repeat(neighbors.sizes))
+    return Prediction(estimates, None, neighbors.totals(differences) / neighbors.sizes, distance)
