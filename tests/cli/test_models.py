@@ -223,7 +223,7 @@ def test_explain_shows_the_row_above_its_neighbours(shell):
 
 def test_explain_sums_up_a_crowd_of_tied_neighbours(shell):
     Path("tied.csv").write_text("x,y\n" + "a,up\nb,down\n" * 200)
-    shell("fit tied.csv --target y -o m")
+    shell("fit tied.csv --target y --no-adjust -o m")
     assert "... and 150 more, with 75% of the vote" in shell("explain m tied.csv --row 0").stdout
 
 

@@ -116,6 +116,7 @@ def main() -> None:
 @_columns("--ignore", purpose="Columns to leave out.")
 @_text
 @click.option("-k", type=click.IntRange(1), metavar="K", help="Neighbours; by default, tuned.")
+@click.option("--no-adjust", is_flag=True, help="Let the neighbours vote with their own targets.")
 @click.option("--balanced", is_flag=True, help="Give rare classes as much say as common ones.")
 @click.option(
     "--task",

@@ -29,6 +29,7 @@ def fit(
     ignore: Sequence[str],
     text: Sequence[str],
     k: int | None,
+    no_adjust: bool,
     balanced: bool,
     task: str | None,
     time: str | None,
@@ -54,6 +55,7 @@ def fit(
             task = task or "classification"
         y = _read_target(block, target, task)
         model = _model_for(y, balanced).set_params(
+            adjust=not no_adjust,
             n_neighbors=k,
             ignore=ignored or None,
             time=None if time is None else block.find(time),

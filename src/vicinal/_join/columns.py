@@ -57,7 +57,8 @@ class _Measure:
     limit: float = np.inf  # of an angle, in degrees
 
     def read(self, column: pd.Series) -> NDArray[np.float64]:
-        values, unread = self.source.read(cells := raw_column(column))
+        parsed = self.source.read(cells := raw_column(column))
+        values, unread = parsed.values, parsed.unread
         if unread.any():
             position = int(unread.argmax())
             cause = f"{str(cells[position])[:40]!r} is not a {self.source.kind}"

@@ -114,10 +114,14 @@ def fit_table(
             shifts += check.over_groups({name: each[order] for name, each in numbers.items()})
 
     data = replace(data, encoder=mixed.encoder)
+    predictor = predictor.refit(data)
+    if trials:  # The refit may have dropped a column of little effect.
+        unused = set(report["importance"]) - set(predictor.columns_used)
+        report["importance"] |= dict.fromkeys(unused, 0.0)
     return FittedState(
         origin=Origin(frame.columns.tolist(), named, notes, table, options.missing),
         targets=targets,
-        predictor=predictor.refit(data),
+        predictor=predictor,
         calibration=calibration,
         shifts=shifts,
         report=report,

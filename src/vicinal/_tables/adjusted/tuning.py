@@ -23,9 +23,9 @@ from vicinal._tables.weighting import QUICK, THOROUGH, Schedule, choose_weights
 MIN_SHARE_FOR_CLASSES = 0.01  # The trend gives every class some probability, however little.
 _STRENGTHS = (1.0, 0.9, 0.75, 0.5, 0.0)
 _SHARES = (0.1, 0.2, 0.35, 0.5)  # The neighbours always have at least half of the say.
-# The strength in each round of learning the column weights; the last is kept for the rest. It starts
-# low because a column may matter at a finer scale than its curve, which is found only by way of the
-# coarse effect. It stays below 1 so that the neighbours resemble the query in what matters most.
+# The strength in each round of learning the column weights; the last is kept for the rest. It
+# starts low because a column may matter at a finer scale than its curve, which is found only by way
+# of the coarse effect. It stays below 1 so that the neighbours resemble the query where it matters.
 _STRENGTHS_BY_ROUND = (0.0, 0.25, 0.5, 0.75)
 _MIN_TRUST = 0.3  # Even useless neighbours count this much, so that the weights have a gradient.
 _MIN_MISSING = 5
