@@ -73,6 +73,11 @@ def copying_subsets():
     return mock.patch.multiple(subsets, _TREE_ROW=0, _TREE_COPY=0, _SCAN_VALUE=0, _SCAN_COPY=0)
 
 
+def never_measuring_keys():
+    """A context in which even a key of few rows is searched by an engine, and not pair by pair."""
+    return mock.patch.object(subsets, "_PAIR", 1e30)
+
+
 def _name_of(scorer):
     name = type(scorer).__name__
     return f"{scorer._held.dtype} product" if name == "MatrixProduct" else name
@@ -162,6 +167,7 @@ def watching():
         spy(BoundedScan, "search", lambda *_: {"no compiler": True, "bounded_scan": True}),
         spy(BoundedScan, "_scan", lambda _, engine, scorer, *rest: {_name_of(scorer): True}),
         spy(subsets.Subsets, "_search_copy", lambda _, engine, name, *rest: {name[0]: True}),
+        spy(subsets.Subsets, "_measure_same", lambda *_: {"measured keys": True}),
         spy(subsets.Subsets, "_search_with_key_column", lambda *_: {"key column": True}),
         spy(tree_engine, "search", traversal),
     ]

@@ -15,10 +15,11 @@ SHAPES = ((200_000, 3, 20_000), (50_000, 32, 2_000))
 
 def refit(rows, queries, parts, threads: int) -> np.ndarray:
     """Answer each part's queries from a new model of the part's rows."""
-    distances = np.empty((len(queries), K))
+    distances = np.full((len(queries), K), np.inf)
     for allowed, asking in parts():
-        model = vicinal.NearestNeighbors(n_neighbors=K, n_jobs=threads).fit(rows[allowed])
-        distances[asking] = model.kneighbors(queries[asking])[0]
+        model = vicinal.NearestNeighbors(n_jobs=threads).fit(rows[allowed])
+        k = min(K, model.n_samples_fit_)
+        distances[asking, :k] = model.kneighbors(queries[asking], k)[0]
     return distances
 
 
@@ -28,7 +29,14 @@ def restrictions(n: int, m: int) -> Iterator[tuple]:
     for fraction in (0.001, 0.03, 0.5, 0.99):
         mask = rng.random(n) < fraction
         yield f"among {fraction:.1%}", {"among": mask}, lambda mask=mask: [(mask, slice(None))]
-    for keyword, n_keys in (("same", 1000), ("same", 30), ("same", 2), ("different", 2)):
+    for keyword, n_keys in (
+        ("same", 10_000),
+        ("same", 1000),
+        ("same", 200),
+        ("same", 30),
+        ("same", 2),
+        ("different", 2),
+    ):
         of_rows, of_queries = np.arange(n) % n_keys, rng.integers(n_keys, size=m)
         test = np.equal if keyword == "same" else np.not_equal
 

@@ -8,7 +8,13 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from internals import COMPILED_ENGINES, always_compile, never_compile, watching
+from internals import (
+    COMPILED_ENGINES,
+    always_compile,
+    never_compile,
+    never_measuring_keys,
+    watching,
+)
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
@@ -141,3 +147,22 @@ def test_each_query_may_have_its_own_greatest_distance():
 def test_a_wrong_length_or_type_is_refused(asked, error, message):
     with pytest.raises(error, match=message):
         NearestNeighbors(n_neighbors=1).fit([[0], [1], [2]]).kneighbors([[0]], **asked)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
+def test_keys_with_few_rows_are_measured_directly_and_as_any_others(metric):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(3, size=(6000, 24)).astype(np.float16)
+    keys = np.where(np.arange(6000) % 2, 0, rng.integers(2000, size=6000))  # half have one key
+    asked = {"same": (keys, keys[:300] + (np.arange(300) == 8) * 9999), "among": rows[:, 0] > 0}
+    model = NearestNeighbors(metric=metric).fit(rows)
+
+    def answers():
+        found = model.kneighbors(rows[:300], **asked)
+        return found, list(model.radius_neighbors(rows[:300], 5, False, **asked))
+
+    with watching() as seen:
+        direct = answers()
+    assert "measured keys" in seen
+    with never_measuring_keys():
+        np.testing.assert_equal(direct, answers())

@@ -109,6 +109,7 @@ def test_only_allowed_rows_answer(
     index = index.extended(store(rows[cut:]))
     with (
         forcing(engine),
+        internals.never_measuring_keys(),
         internals.copying_subsets() if copies else nullcontext(),
         internals.watching() as seen,
     ):
