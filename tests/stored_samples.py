@@ -7,6 +7,7 @@ ones pickle.
 
 import contextlib
 import dataclasses
+import datetime
 import json
 import pickle
 import tempfile
@@ -82,10 +83,12 @@ def flat(answer):
         answer = answer.toarray()
     elif isinstance(answer, da.Array):
         answer = answer.compute()
+    elif isinstance(answer, np.ndarray):
+        answer = np.atleast_1d(answer)
     if isinstance(answer, list | tuple | range | np.ndarray):
         for part in answer:
             yield from flat(part)
-    elif isinstance(answer, pd.Timestamp):
+    elif isinstance(answer, datetime.date):
         yield answer.isoformat()
     else:
         yield answer.item() if isinstance(answer, np.generic) else answer
@@ -100,6 +103,8 @@ def every_class():
             yield f"unfitted {name}", kind(), None
             settings = {"novelty": True, "n_neighbors": 3} if name == "LocalOutlierFactor" else {}
             yield name, kind(**settings).fit(X, Y), QUERIES
+    yield "spatial.KDTree", vicinal.spatial.KDTree(X), QUERIES
+    yield "periodic spatial.cKDTree", vicinal.spatial.cKDTree(X, boxsize=1), QUERIES
     for name in vicinal.dask.__all__:
         kind, lazy = getattr(vicinal.dask, name), (da.from_array(X, (8, 2)), da.from_array(Y, 6))
         yield f"unfitted dask.{name}", kind(), None
@@ -111,6 +116,7 @@ def every_class():
 def every_metric():
     names = ["manhattan", "chebyshev", "cosine", "sqeuclidean", "hamming", "correlation"]
     names += ["jaccard", "haversine", "canberra", "braycurtis", "dice", "nan_euclidean"]
+    names += ["inner_product"]
     searches = {metric: {"metric": metric} for metric in names}
     searches |= {f"p={p}": {"p": p} for p in (0.5, 1.5, 3, 40)}
     searches |= {f"weighted p={p}": {"p": p, "metric_params": {"w": [1, 3]}} for p in (1.5, 2)}
@@ -140,10 +146,17 @@ def every_metric():
 def every_form_of_fit():
     yield "sparse", vicinal.KNeighborsRegressor().fit(sparse.csr_matrix(X), Y), QUERIES
     yield "float32", vicinal.BallTree(X.astype(np.float32), 3, "manhattan", n_jobs=1), QUERIES
+    yield "float16", vicinal.KDTree(X.astype(np.float16)), QUERIES
     yield "bytes", vicinal.NearestNeighbors().fit((X * 3).astype(np.uint8)), QUERIES
     yield "lent", vicinal.NearestNeighbors().fit(vicinal.KDTree(X, metric="chebyshev")), QUERIES
     two_outputs = np.column_stack([Y, X[:, 1] > 0.5])
     yield "two outputs", vicinal.KNeighborsClassifier().fit(X, two_outputs), QUERIES
+    groups = np.arange(24) // 3
+    yield "groups", vicinal.KNeighborsRegressor(3).fit(X, X[:, 0], groups=groups), QUERIES
+    days = np.array([datetime.date(2024, 1, 1), datetime.date(2024, 2, 1)])
+    yield "dates as labels", vicinal.KNeighborsClassifier().fit(X, days[Y]), QUERIES
+    imputer = vicinal.KNNImputer(add_indicator=True).fit(np.where(X < 0.1, np.nan, X))
+    yield "imputer", imputer, [[np.nan, 0.5], [0.2, np.nan]]
     model = vicinal.RadiusNeighborsClassifier(0.1, outlier_label="most_frequent")
     yield "outlier label", model.fit(X, WORDS), [*QUERIES, [9, 9]]
     model = vicinal.LocalOutlierFactor(4, contamination=0.2)
@@ -200,12 +213,27 @@ def every_kind_of_column():
     for name in ("price", "tree", "grade", "picked", "sold", "stored"):
         model = vicinal.TableRegressor().fit(table[[name]], sizes + rows % 19 / 9)
         yield f"table of {name} alone", model, {name: new[name]}
+    yield "plain vote", vicinal.TableClassifier(adjust=False).fit(table, fruit), new
+    model = vicinal.TableRegressor(time="picked", missing=-200)
+    yield "table in time", model.fit(table.replace({"seeds": {3: -200}}), sizes + rows / 9), new
+    yield "table in groups", vicinal.TableClassifier(group="sold").fit(table, fruit), new
+    words = np.array(["sweet crisp core pie cider", "sour stone jam prune purple"], object)
+    notes = [" ".join(random.choice(text.split(), 7)) for text in words[(sizes < 0) * 1]]
+    model = vicinal.TableClassifier().fit(table[["seeds"]].assign(note=notes), fruit)
+    yield "table of text", model, {"seeds": [1, 2], "note": ["a crisp pie", "jam or prunes"]}
     yield "summary", classifier.summary(), None
+
+
+def approximate():
+    """The fewest rows on which an approximate search pays, as few distinct bytes."""
+    random = np.random.default_rng(2)
+    rows = (random.normal(size=(8200, 5)) @ random.normal(size=(5, 32))).astype(np.int8)
+    yield "recall", vicinal.NearestNeighbors(recall=0.9).fit(rows[2:]), rows[:2].tolist()
 
 
 def samples():
     """Yield the name of each model, the model, and some queries."""
-    for group in (every_class, every_metric, every_form_of_fit, every_kind_of_column):
+    for group in (every_class, every_metric, every_form_of_fit, every_kind_of_column, approximate):
         with warnings.catch_warnings(action="ignore"):
             models = list(group())
         yield from models

@@ -136,7 +136,7 @@ class Minkowski(NamedTuple):
         return unit * self.norm.finish(total)
 
 
-class AnyPower(NamedTuple):
+class RealPower(NamedTuple):
     """Minkowski distance for any `p`, in units of the largest difference."""
 
     p: float

@@ -114,6 +114,8 @@ class Labels:
     @classmethod
     def from_state(cls, state: dict[str, np.ndarray]) -> Self:
         classes, codes = state["classes"], state["codes"]
+        if classes.ndim != 1 or not (classes[:-1] < classes[1:]).all():
+            raise ValueError("its classes are not a list in ascending order")
         if codes.dtype.kind != "i" or codes.min() < 0 or codes.max() >= len(classes):
             raise ValueError("a row's class is not among its classes")
         codes = codes.astype(np.intp, copy=False)

@@ -23,12 +23,15 @@ from vicinal._persistence import scalars
 
 DOCUMENT = "model.json"
 MAX_DOCUMENT_BYTES = 16 << 20
+MAX_RANGE_ITEMS = 1 << 20  # in all of a file's ranges, which take no room in it
 _ARRAY_KINDS = "biufSUmM"
 _FEW_TEXTS = 256  # longer lists of text are kept out of the document
 # Each array starts at a multiple of this in the file, so that it can be mapped into memory.
 _ALIGNMENT = 64
 _PADDING_FIELD = 0xD935  # the ZIP "extra field" that aligners use, and that readers skip
-_HEADER_BYTES = 30 + 4 + 20  # of a member, of that field, and of ZIP64's sizes
+_FIXED_HEADER_BYTES = 30
+_HEADER_BYTES = _FIXED_HEADER_BYTES + 4 + 20  # with the head of that field, and ZIP64's sizes
+_BLOCK_BYTES = 1 << 20
 
 
 class Writer:
@@ -98,10 +101,14 @@ class Writer:
 
 
 class Reader:
-    """Reads what `Writer` wrote. Damage raises one of `DAMAGE`."""
+    """Reads what `Writer` wrote. Damage raises one of `DAMAGE`.
+
+    A 2-D array under the key `mapped_key` is mapped into memory, if it is aligned in the file.
+    """
 
     DAMAGE = (
         TokenError,
+        struct.error,
         SyntaxError,
         zipfile.BadZipFile,
         EOFError,
@@ -110,8 +117,9 @@ class Reader:
         OSError,
     )
 
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._archive = zipfile.ZipFile(stream)
+    def __init__(self, stream: IO[bytes], mapped_key: str | None = None) -> None:
+        self._stream, self._mapped_key = stream, mapped_key
+        self._archive, self._range_items = zipfile.ZipFile(stream), 0
         members = self._archive.infolist()
         if any(member.compress_type != zipfile.ZIP_STORED for member in members):
             raise ValueError("its members are compressed")
@@ -126,18 +134,18 @@ class Reader:
             raise ValueError(f"{DOCUMENT} is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
         return json.loads(self._archive.read(member))
 
-    def decode(self, value: Any) -> Any:
+    def decode(self, value: Any, mapped: bool = False) -> Any:
         """Return the value that `Writer.encode` was given."""
         if isinstance(value, list):
             return [self.decode(item) for item in value]
         if not isinstance(value, dict):
             return value
-        decoded = {key: self.decode(item) for key, item in value.items()}
+        decoded = {key: self.decode(item, key == self._mapped_key) for key, item in value.items()}
         if not any(key.startswith("$") for key in decoded):
             return decoded
         match list(decoded.items()):
             case [("$array", str(name))]:
-                return self._array(self._unread.pop(name))
+                return self._array(self._unread.pop(name), mapped)
             case [("$scalar", np.ndarray() as array)]:
                 return array[0]
             case [("$float", str(text))]:
@@ -145,6 +153,9 @@ class Reader:
             case [("$tuple", list(items))]:
                 return tuple(items)
             case [("$range", [start, stop, step])]:
+                self._range_items += len(range(start, stop, step))
+                if self._range_items > MAX_RANGE_ITEMS:
+                    raise ValueError(f"its ranges hold over {MAX_RANGE_ITEMS:,} numbers")
                 return range(start, stop, step)
             case [("$pairs", list(pairs))]:
                 return dict(pairs)
@@ -165,17 +176,27 @@ class Reader:
                 return scalars.build(tag, arguments)
         raise ValueError(f"it holds an unknown kind of value, {next(iter(decoded))[:40]!r}")
 
-    def _array(self, member: zipfile.ZipInfo) -> np.ndarray:
+    def _array(self, member: zipfile.ZipInfo, mapped: bool) -> np.ndarray:
         with self._archive.open(member) as stream:
             npy.read_magic(stream)
-            shape, _, dtype = npy.read_array_header_1_0(stream)
+            shape, by_column, dtype = npy.read_array_header_1_0(stream)
             if dtype.kind not in _ARRAY_KINDS or not dtype.itemsize:
                 raise ValueError(f"{member.filename} is not an array of numbers or text")
-            # An empty array holds no data, but one of a billion empty rows is still long to list.
             size = math.prod(shape) * dtype.itemsize
-            if size != member.file_size - stream.tell() or (
-                not size and len(shape) > 1 and shape[0]
-            ):
+            # A billion empty rows hold no data, but would still take memory as a list.
+            if size != member.file_size - stream.tell() or (not size and shape[0]):
                 raise ValueError(f"{member.filename} declares another size than it has")
+            if mapped and len(shape) == 2 and size and not by_column:
+                start = self._start_of(member) + stream.tell()
+                if start % dtype.alignment == 0:
+                    while stream.read(_BLOCK_BYTES):  # Reaching the end checks the checksum.
+                        pass
+                    return np.memmap(self._stream, dtype, "r", start, shape)
         with self._archive.open(member) as stream:
             return npy.read_array(stream, allow_pickle=False)
+
+    def _start_of(self, member: zipfile.ZipInfo) -> int:
+        """Where a member's bytes begin: after its header, which ends with two fields' lengths."""
+        self._stream.seek(member.header_offset + _FIXED_HEADER_BYTES - 4)
+        lengths = struct.unpack("<HH", self._stream.read(4))
+        return member.header_offset + _FIXED_HEADER_BYTES + sum(lengths)

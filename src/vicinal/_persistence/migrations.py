@@ -12,10 +12,10 @@ import importlib
 import inspect
 import sys
 from collections import namedtuple
-from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+from vicinal._import_hook import AfterImport
 from vicinal._state import KEY, MIGRATIONS, State
 
 _SEARCH = ("metric", "p", "metric_params", "algorithm", "leaf_size")
@@ -33,7 +33,8 @@ _FITTED = (
 def install() -> None:
     """Let 0.2.0's pickles open."""
     MIGRATIONS[1] = _from_pickle
-    sys.meta_path.insert(0, _OldNames())
+    actions = {f"vicinal.{module}": _add_old_names for module in _OLD_NAMES}
+    sys.meta_path.insert(0, AfterImport(actions, create_missing=True))
 
 
 def from_format_1(cls: type, state: State) -> State:
@@ -275,40 +276,14 @@ _OLD_NAMES: dict[str, dict[str, Any]] = {
 }
 
 
-class _OldNames:
-    """An import hook that gives each of 0.2.0's modules the names that it has since lost.
+def _add_old_names(module: ModuleType) -> None:
+    """Make a module of 0.2.0 answer for the names that it has since lost."""
+    names = _OLD_NAMES[module.__name__.removeprefix("vicinal.")]
 
-    A module that no longer exists is imported as an empty one.
-    """
+    def old_name(name: str) -> Any:
+        if name not in names:
+            raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+        value = names[name]
+        return getattr(importlib.import_module(value), name) if type(value) is str else value
 
-    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        package, _, module = name.partition(".")
-        if package != "vicinal" or module not in _OLD_NAMES:
-            return None
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        specs = (finder.find_spec(name, path, target) for finder in later)
-        spec = next(filter(None, specs), None) or ModuleSpec(name, None)
-        spec.loader = _Loader(spec.loader, _OLD_NAMES[module])  # type: ignore[assignment]
-        return spec
-
-
-class _Loader:
-    """Runs a module's own loader, if it has one, and adds a ``__getattr__`` for the old names."""
-
-    def __init__(self, loader: Any, names: dict[str, Any]) -> None:
-        self._loader, self._names = loader, names
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
-
-    def exec_module(self, module: ModuleType) -> None:
-        def old_name(name: str) -> Any:
-            if name not in self._names:
-                raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
-            value = self._names[name]
-            return getattr(importlib.import_module(value), name) if type(value) is str else value
-
-        vars(module)["__getattr__"] = old_name
-        if self._loader is not None and module.__spec__ is not None:
-            module.__loader__ = module.__spec__.loader = self._loader
-            self._loader.exec_module(module)
+    vars(module)["__getattr__"] = old_name

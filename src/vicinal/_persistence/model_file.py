@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import os
 from numbers import Integral
 from typing import IO, Any
@@ -65,13 +66,16 @@ def write_model(model: Any, stream: IO[bytes]) -> None:
     writer.write({"format": FORMAT, "version": VERSION, "class": name, "state": state}, stream)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], *, mmap: bool = False) -> Any:
     """Read a model written by `save` or ``vicinal fit``. No code in the file can run.
 
     Parameters
     ----------
     path : str or path-like
         The model file.
+    mmap : bool, default=False
+        Whether to leave dense rows in the file and search them there, so that they need not fit
+        in memory and processes can share them. The file must not be edited meanwhile.
 
     Returns
     -------
@@ -87,7 +91,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         if stream.read(4) != b"PK\3\4":
             raise ValueError(f"{path}: this is not a vicinal model file")
         try:
-            reader = Reader(stream)
+            reader = Reader(stream, "rows" if mmap else None)
             document = reader.document()
             if document["format"] != FORMAT or document["version"] < 1:
                 raise ValueError("it is in another format")
@@ -136,12 +140,25 @@ def _model_of(name: str, version: int, state: State) -> Any:
     model: Any = object.__new__(cls)
     stored = {"version": VERSION, "fitted": state["fitted"]}
     model.__setstate__(_checked(cls, state["parameters"]) | {KEY: stored})
+    if hasattr(cls, "assess"):
+        _try_out(model)
     return model
+
+
+def _try_out(model: Any) -> None:
+    """Use a table model once, so that damage in any of its many parts shows now and not later."""
+    import pandas as pd
+
+    summary = model.summary()
+    repr((summary, model.cv_results_))
+    model.assess(pd.DataFrame(math.nan, index=[0], columns=summary.columns.index))
 
 
 def _checked(cls: type, parameters: State) -> State:
     """Return all of a class's parameters, once those given have passed the checks of `fit`."""
     if not hasattr(cls, "get_params"):  # A tree keeps its other settings in its index.
+        if not isinstance(parameters["n_jobs"], Integral | None):
+            raise ValueError("n_jobs must be an integer or None")
         return {"n_jobs": parameters["n_jobs"]}
     described = {name: parameters[name] for name in _DESCRIBED if name in parameters}
     model = cls(**parameters | dict.fromkeys(described))

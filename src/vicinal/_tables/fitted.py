@@ -14,7 +14,7 @@ from vicinal._tables.calibration import Calibration
 from vicinal._tables.cells import RawColumn, Text, as_text
 from vicinal._tables.columns import CategoryEncoder, ColumnParser, NumericEncoder
 from vicinal._tables.encoder import TableEncoder
-from vicinal._tables.free_text import TextEncoder
+from vicinal._tables.free_text import WIDTH, TextEncoder
 from vicinal._tables.parsing import Floats
 from vicinal._tables.predictor import Predictor, TrainingSet
 from vicinal._tables.shifts import Shift
@@ -109,6 +109,10 @@ class FittedState:
         table = {name: _unpack(cells, n_rows) for name, cells in state["table"].items()}
         origin = Origin._make(state[name] for name in Origin._fields)._replace(table=table)
         columns = [_ENCODERS[column["kind"]](**column) for column in state["columns"]]
+        # Each coordinate takes memory for every row, however little room it took in the file.
+        is_too_wide = any(sum(column.widths) > WIDTH for column in columns)
+        if is_too_wide or not 0 < len(columns) == len({column.name for column in columns}):
+            raise ValueError("its columns are missing, repeated or too wide")
         data = TrainingSet(
             encoder=TableEncoder(columns, state["part_weights"]),
             parsed_table={column.name: column.read(table[column.name]) for column in columns},

@@ -95,7 +95,7 @@ class MinkowskiMetric(Metric):
         if p == norm.p:
             self.formula = norms.Minkowski(norm)
         else:
-            self.formula, self.column_cost = Whole(norms.AnyPower(p)), _POWER_COST
+            self.formula, self.column_cost = Whole(norms.RealPower(p)), _POWER_COST
             self.powers = Powers(p, np.ones(n_columns), np.ones(n_columns))
 
     def bounds(self, rows: np.ndarray) -> Bounds:
@@ -228,7 +228,7 @@ def power_terms(differences: np.ndarray, p: float) -> np.ndarray:
 
 
 def _in_units_of_largest(pairs: Pairs, sizes: np.ndarray, p: float) -> np.ndarray:
-    """`AnyPower` and `ScaledPower` in NumPy, from the size of each difference."""
+    """`RealPower` and `ScaledPower` in NumPy, from the size of each difference."""
     units = pairs.largest(sizes)
     if p == np.inf:
         return units
