@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Iterator
 
 MODULES = ("vicinal", "vicinal.spatial", "vicinal.plot", "vicinal.textbook", "vicinal.dask")
+MODULES += ("vicinal.accel",)
 LISTS = {"Parameters", "Attributes", "Returns", "Yields", "Raises", "Warns", "See Also"}
 
 

@@ -217,3 +217,10 @@ def partition_of(rows, leaf_size, threads=1):
         for kind in (LEAF, FLAT)
     }
     return part.depth(), leaves[LEAF], leaves[FLAT]
+
+
+def accelerating_every_size():
+    """A context in which `vicinal.accel` takes a search even where scikit-learn is as quick."""
+    limits = {"FEWEST_PAIRS": 1, "FEWEST_QUERIES": 0, "ROWS_PER_QUERY": float("inf")}
+    limits |= dict.fromkeys(["LARGEST_SHARE_WITHIN", "MOST_WITHIN_PER_CORNER"], float("inf"))
+    return mock.patch.multiple("vicinal.accel._searcher", **limits)

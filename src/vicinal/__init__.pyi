@@ -1,3 +1,4 @@
+from . import accel as accel
 from . import plot as plot
 from . import spatial as spatial
 from . import textbook as textbook

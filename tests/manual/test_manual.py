@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sysconfig
+from importlib.util import find_spec
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -17,7 +18,9 @@ import vicinal
 PROJECT = Path(__file__).parents[2]
 PACKAGE = Path(vicinal.__file__).parent
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^(<!-- not run -->\n+)?```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(
+    r"^(?:<!-- (not run|needs \w+) -->\n+)?```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL
+)
 LINK = re.compile(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)")
 
 
@@ -42,9 +45,9 @@ def run_doctest(test):
 def test_the_examples_on_a_page_run_in_order(page):
     text, names = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
-        skipped, language, code = block.groups()
+        mark, language, code = block.groups()
         line = text.count("\n", 0, block.start(3))
-        if skipped:
+        if mark == "not run" or (mark and not find_spec(mark.removeprefix("needs "))):
             continue
         if language in ("python", "pycon") and code.startswith(">>>"):
             test = doctest.DocTestParser().get_doctest(code, names, page.name, str(page), line)
