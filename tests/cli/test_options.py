@@ -1,6 +1,7 @@
 """Time, groups, thresholds, sets and identifiers, as the command hands them to the model."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -90,6 +91,38 @@ def test_explain_shows_identifiers_whether_or_not_the_new_row_has_one(shell, loa
     assert lines[5].split()[:2] == ["7", "L007"]
     loans[["debt"]].to_csv("new.csv", index=False)
     assert shell("explain m new.csv --row 7").stdout.splitlines()[5].split()[:2] == ["7", "L007"]
+
+
+@pytest.mark.parametrize("k", [3, 30])
+def test_the_adjusted_neighbours_that_explain_prints_add_up_to_the_prediction(shell, k):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.random((300, 5)).round(3), columns=["adjusted", *"bcde"])
+    table.assign(y=(table @ [900, 700, 500, 300, 200]).round()).to_csv("sum.csv", index=False)
+    shell(f"fit sum.csv --target y -k {k} -o m")
+    _, text = shell("explain m sum.csv --row 5").stdout.split("adjusted to this row:\n")
+    heading, *lines, total = text.splitlines()
+    assert re.fullmatch(r" +own( +\+ \w+){3} +\+ other columns +adjusted +vote", heading)
+    rows = [
+        [float(cell) for cell in line.removeprefix("trend").split("more")[-1].split()]
+        for line in lines
+    ]
+    assert sum(row[0] == 5 and abs(sum(row[1:-2]) - row[-2]) < 3 for row in rows) == 1
+    predicted = float(shell.rows("predict m sum.csv")[5]["prediction"])
+    assert float(total.split()[1]) == pytest.approx(predicted, abs=0.5)
+    assert sum(row[-2] * row[-1] for row in rows) == pytest.approx(predicted, rel=0.01)
+
+    shell("fit sum.csv --target y --no-adjust -k 3 -o plain")
+    assert "adjusted to" not in shell("explain plain sum.csv --row 5").stdout
+
+
+def test_sentences_are_read_as_text_and_shown_beside_their_neighbours(shell):
+    words = {"food": "bake a loaf of bread", "travel": "book a flight to town"}
+    rows = [f"please {text} number {i},{label}" for label, text in words.items() for i in range(30)]
+    Path("asked.csv").write_text("\n".join(["request,topic", *rows]))
+    Path("new.csv").write_text("request\nwhich flight can I book\n")
+    shell("fit asked.csv --target topic -o m")
+    assert shell.rows("predict m new.csv")[0]["prediction"] == "travel"
+    assert "please book a flight" in shell("explain m new.csv --row 0").stdout
 
 
 def test_the_other_rows_show_how_to_read_the_one_that_is_explained(shell):

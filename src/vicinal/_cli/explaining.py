@@ -48,7 +48,7 @@ def explain(path: str, new: TableFile, *, row: int, plot: str | None) -> None:
         shares = [f"{name} {share:.0%}" for name, share in means.items() if share >= 0.005]
         click.echo("\n" + printable(f"What sets it apart from them: {', '.join(shares)}"))
     if parts.adjustments is not None:
-        click.echo("\n" + printable(f"Each neighbour's {parts.quantity}, adjusted to this row:"))
+        click.echo("\n" + printable(f"How they give the {parts.quantity}, adjusted to this row:"))
         click.echo(terminal.tabulate(_adjustments(parts, parts.adjustments, n_shown)))
 
 
