@@ -169,7 +169,7 @@ class ScaNN(Peer):
 
 
 class LoRANN(Peer):
-    label, reranked = "LoRANN", (50, 200, 800)
+    label, reranked = "LoRANN", (30, 100, 400, 3200)
 
     def build(self, rows: np.ndarray) -> None:
         import lorann
