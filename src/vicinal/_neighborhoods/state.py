@@ -1,7 +1,5 @@
 """Everything that a fitted model knows, as one immutable value."""
 
-import os
-import threading
 from collections.abc import Callable, Hashable
 from typing import Any, Self, TypeVar
 
@@ -9,6 +7,7 @@ import numpy as np
 
 from vicinal._neighborhoods.targets import Labels, Values, columns_of
 from vicinal._search import Index
+from vicinal._search.built import Built
 from vicinal._state import State
 
 T = TypeVar("T")
@@ -44,9 +43,7 @@ class FittedState:
         self.index = index
         self.outputs = outputs
         self.outputs_2d = outputs_2d
-        self._cache: dict[Hashable, Any] = {}
-        # One for each process: a thread that held the lock at a fork is not there to release it.
-        self._locks: dict[int, threading.RLock] = {}
+        self._cache = Built()
 
     def to_state(self) -> State:
         """Return the rows, the targets of each column of `y`, and the groups as plain data."""
@@ -81,10 +78,7 @@ class FittedState:
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Return `compute()`, worked out once for each `key` and never pickled."""
-        with self._locks.setdefault(os.getpid(), threading.RLock()):
-            if key not in self._cache:
-                self._cache[key] = compute()
-            return self._cache[key]
+        return self._cache.get(key, compute)
 
     @property
     def n_outputs(self) -> int:

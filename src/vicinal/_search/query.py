@@ -34,7 +34,7 @@ class Selector(NamedTuple):
         """Allow the rows that meet every condition given."""
         keys = (np.array(part, np.int64) for pair in (same, different) for part in pair or ((), ()))
         others = np.empty(0, np.int64), np.empty(0, np.int32), np.empty((0, 0), bool)
-        return cls(np.array(() if among is None else among, bool), *keys, *others)
+        return cls._make([np.array(() if among is None else among, bool), *keys, *others])
 
     def is_member(self, query: Any, row: Any) -> Any:
         """Whether a row may answer a query. Takes two numbers, or two arrays that broadcast."""

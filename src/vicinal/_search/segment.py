@@ -32,8 +32,8 @@ class Segment:
     @classmethod
     def joined(cls, parts: list["Segment"]) -> "Segment":
         planner = parts[0].planner.like(storage.join([part.rows for part in parts]))
-        cells = [part.cells for part in parts]
-        return cls(planner, None if any(some is None for some in cells) else np.concatenate(cells))
+        cells = [part.cells for part in parts if part.cells is not None]
+        return cls(planner, np.concatenate(cells) if len(cells) == len(parts) else None)
 
     @property
     def rows(self) -> Any:
@@ -70,7 +70,7 @@ class Segment:
     def prepare(self, query: Query) -> tuple[Callable[[Query], Output], Query]:
         """The query as the stored rows take it, and the function that answers it or any part."""
         selector, removed = query.selector, self._removed
-        if selector.probed.size:
+        if selector.probed.size and self._cells is not None:
             selector = selector._replace(cells=self._cells)
         if removed is not None:
             selector = self._for_stored_rows(selector)

@@ -125,7 +125,7 @@ class ScipyTree(Engine):
         limits = query.limits()
         reaches = self._reach(limits, slack)
         order, output = np.argsort(reaches, kind="stable"), Output.empty(query.size, query.width)
-        first, step = 0, _BLOCK * _GROWTH**2 // tree.n + 1
+        first, step = 0, _BLOCK * _GROWTH // tree.n + 1
         while first < query.size:
             some = order[first : first + step]
             some = some[reaches[some] <= 1.5 * reaches[some[0]]]
@@ -156,7 +156,11 @@ class ScipyTree(Engine):
         unproved = np.flatnonzero(output.counts != count(inner.clip(0)) * (inner > 0))
         if len(unproved):
             width = int(np.median(output.counts[unproved])) * 2 + 1
-            output.counts[unproved] = self.search(query.take(unproved)._replace(width=width)).counts
+            again = query.take(unproved), points[unproved], slack[unproved]
+            if width <= _WIDEST_HEAP:
+                output.counts[unproved] = self.search(again[0]._replace(width=width)).counts
+            else:
+                output.counts[unproved] = self._within(tree, *again).counts
         return output
 
 
