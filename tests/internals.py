@@ -123,7 +123,7 @@ def watching():
         paths = arguments[4]
         return {
             "second try": paths.attempts.max() >= 1,
-            "third try": paths.attempts.max() >= 2,
+            "third try": 2 in paths.attempts,
             "pause": result == tree_engine.PAUSED,
         }
 
@@ -194,6 +194,11 @@ def pausing_often():
         mock.patch.object(quantised_scan, "Patience", lambda *_: Patience(float("inf"), False)),
     ):
         yield
+
+
+def without_rare_kernels():
+    """A context in which new trees never find their precise search worth compiling."""
+    return mock.patch("vicinal._search.planner.compiled.rare_kernel_pays", lambda *_: False)
 
 
 def no_job_is_small():

@@ -6,7 +6,7 @@ import reference
 import samples
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from internals import always_compile, pausing_often, watching
+from internals import always_compile, pausing_often, watching, without_rare_kernels
 from numpy.testing import assert_array_equal
 from samples import assert_within_equal, awkward, index_of, on_the_globe
 
@@ -138,6 +138,15 @@ def test_a_search_goes_on_from_where_it_paused(algorithm, metric):
     with pausing_often(), watching() as seen:
         assert_every_search_matches(index, queries, table)
     assert seen >= {algorithm, "pause", "pause in a radius", "precise search"}
+
+
+@pytest.mark.parametrize("algorithm", TREES)
+def test_far_queries_need_not_wait_for_the_precise_search_to_compile(algorithm):
+    rows, queries = fill_values(np.random.default_rng(0))
+    with without_rare_kernels(), pausing_often(), watching() as seen:
+        index = index_of(rows, algorithm=algorithm)
+        assert_every_search_matches(index, queries, reference.distances(rows, queries))
+    assert "precise search" not in seen
 
 
 @pytest.mark.parametrize("algorithm", TREES)

@@ -35,3 +35,5 @@ def _exercise(index: Index) -> None:
         queries = index.rows[:count]
         found = index.nearest(queries, 5, 1)
         index.within(queries, found.distances[:, -1], 1)
+    if index.algorithm == "kd_tree":  # a fill value takes a kernel of its own
+        index.nearest(np.full_like(queries[:2], 1e9), 5, 1)

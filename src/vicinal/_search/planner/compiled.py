@@ -8,6 +8,7 @@ from scipy import sparse
 from vicinal._metrics import Metric, transforms
 from vicinal._metrics.norms import Euclidean, Manhattan, Minkowski
 from vicinal._search.engines import Engine
+from vicinal._search.planner.compiling import rare_kernel_pays
 from vicinal._search.points import transformed
 from vicinal._search.profile import DataProfile
 from vicinal._search.query import Query
@@ -91,9 +92,7 @@ def build(
 
     transform, balls = metric.transform(rows), plan.engine == "ball_tree"
     points = transformed(transform, rows, threads)[0]
-    return TreeEngine(
-        rows, metric.formula, metric.norm, transform, points, balls, leaf_size, threads
-    )
+    return TreeEngine(rows, metric, transform, points, balls, leaf_size, threads, rare_kernel_pays)
 
 
 def probed_scan(rows: np.ndarray, metric: Metric, cells: np.ndarray, threads: int) -> Engine:

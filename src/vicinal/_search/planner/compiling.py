@@ -46,6 +46,12 @@ def pays(key: Hashable, kind: Hashable, ahead: float) -> bool:
     return ahead >= _REPAID * wait or _spent[kind] + ahead >= hardly_counts * wait
 
 
+def rare_kernel_pays(key: Hashable, seconds: float) -> bool:
+    """Whether to get a kernel that few searches need, after `seconds` more of doing without it."""
+    _spent[key] += seconds
+    return readiness.is_ready(key) or _spent[key] >= LOAD_SECONDS or readiness.is_cached(key)
+
+
 def prepare(
     key: Hashable, kind: Hashable, ahead: float, threads: int, exercise: Callable[[], Callable]
 ) -> None:

@@ -1,12 +1,16 @@
 """Running searches on a tree."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import partial
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
+from vicinal._jit import readiness
 from vicinal._jit.compiler import bound
-from vicinal._metrics.norms import Minkowski, Norm
+from vicinal._metrics import Metric
+from vicinal._metrics.norms import Minkowski
 from vicinal._search.engines.tree.building import build
 from vicinal._search.engines.tree.candidates import Candidates
 from vicinal._search.engines.tree.precise import Stack, search_precisely
@@ -29,19 +33,24 @@ class TreeEngine(PartitionedEngine):
     def __init__(
         self,
         rows: np.ndarray,
-        formula: Any,
-        norm: Norm,
+        metric: Metric,
         transform: Any,
         points: np.ndarray,
         balls: bool,
         leaf_size: int,
         threads: int,
+        rare_kernel_pays: Callable[[Hashable, float], bool],
     ) -> None:
+        formula, norm = metric.formula, metric.norm
+        assert norm is not None
         super().__init__(rows, formula, norm, transform)
         tree = build(points, self.rows, norm, balls, leaf_size, threads)
         self._layout, self._bounds, self._depth = tree.layout, tree.bounds, tree.depth
         self.note_regions(tree.partition)
         self._is_norm = isinstance(formula, Minkowski) and transform is None
+        self._rare_kernel_pays = rare_kernel_pays
+        types = type(formula), type(metric), type(norm), rows.dtype.str, self._layout.frame.dtype
+        self._precise_key = "precise search", balls, *map(str, types)
         self._idle: list[tuple[np.ndarray, ResultSet, Callable]] = []
 
     def search(self, query: Query) -> Output:
@@ -81,12 +90,22 @@ class TreeEngine(PartitionedEngine):
             )
             return
         arguments = self._arguments(context, query, output, places)
-        while (set_aside := search(*arguments)) == PAUSED:
+        results, paths = arguments[3:5]
+        while (n_set_aside := search(*arguments)) == PAUSED:
             if stopping():
                 return
-        if set_aside:
-            results = result_set(query, output, places, 1)._replace(radii=arguments[3].radii)
-            self._search_precisely(context, results, arguments[4].set_aside[:set_aside])
+        # Until the precise search is worth compiling, the usual one does its best.
+        left = paths.set_aside[:n_set_aside]
+        while len(left) and not stopping():
+            if self._rare_kernel_pays(self._precise_key, 0):
+                results = result_set(query, output, places, 1)._replace(radii=results.radii)
+                self._search_precisely(context, results, left)
+                return
+            paths.insist_on(left)
+            start = perf_counter()
+            search(*arguments)
+            self._rare_kernel_pays(self._precise_key, perf_counter() - start)
+            left = paths.unanswered()
 
     def _search_ranges(self, context: QueryContext, results: ResultSet, measures: bool) -> None:
         pending = Pending.of(
@@ -107,9 +126,10 @@ class TreeEngine(PartitionedEngine):
         # A root other than the square root might not keep the order of two totals.
         rounds_alike = self._is_norm and self.norm.p in (1, 2, np.inf)
         stack = Stack.of(self._depth, context.points.shape[1], rounds_alike)
+        answer = partial(search_precisely, self._layout, self._bounds, context, results, stack)
+        readiness.compile_now(self._precise_key, partial(answer, queries[:0]))
         while len(queries) and not stopping():
-            done = search_precisely(self._layout, self._bounds, context, results, stack, queries)
-            queries = queries[done:]
+            queries = queries[answer(queries) :]
 
     def _arguments(
         self, context: QueryContext, query: Query, output: Output, places: np.ndarray

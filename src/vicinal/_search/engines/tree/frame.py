@@ -22,6 +22,7 @@ _FLOAT32 = 2.0**-23  # twice the rounding unit
 _SMALLEST = 2.0**-126  # below this, float32 rounds as coarsely as at this
 _EDGE = 1e37  # a difference of two clipped values still fits in float32
 _SHARP = 16 * _FLOAT32  # a leaf's longest side, over its distance from the centre
+_FAR = 256  # times the spread of the points
 MOST_BLURRED = 16  # so few leaves cost little, even to a query that must measure all their rows
 
 
@@ -31,18 +32,21 @@ class Frame(NamedTuple):
     error: float  # twice the above, and a little more
     rounding: float  # of a total, relative to it
     tiny: float  # totals below this may have lost more to underflow; at least TINY
+    far: float  # from a query with more slack than this, most points look equally distant
 
     @classmethod
     def about(cls, points: np.ndarray) -> "Frame":
         """The float32 frame about a point amid these."""
         sample = np.sort(points[:: 1 + len(points) // 32], axis=0)
         centre = sample[len(sample) // 2].astype(np.float64)
-        return cls(centre, _EDGE, _FLOAT32 * 1.01, (len(centre) + 32) * _FLOAT32, 1e-35)
+        error, spread = _FLOAT32 * 1.01, float(np.abs(sample[[0, -1]] - centre).sum()) or np.inf
+        rounding = (len(centre) + 32) * _FLOAT32
+        return cls(centre, _EDGE, error, rounding, 1e-35, error * _FAR * spread)
 
     @classmethod
     def exact(cls, axes: int) -> "Frame":
         """The frame that holds points as they are, in float64."""
-        return cls(np.zeros(axes), np.inf, 0.0, 0.0, TINY)
+        return cls(np.zeros(axes), np.inf, 0.0, 0.0, TINY, np.inf)
 
     def count_blurred(self, nodes: np.ndarray, boxes: np.ndarray, norm: Norm) -> int:
         """The leaves that are too small or too large for float32 to tell their points apart."""

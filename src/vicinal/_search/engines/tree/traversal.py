@@ -6,7 +6,7 @@ measured, the result set's limit must lie within the cap, or the query is answer
 guess if it found too few rows, and otherwise by the result set's limit alone.
 
 Seen from far away, as from a fill value, all rows are equally distant in float32. A query that
-has had to measure too many rows is therefore set aside for the `precise` search.
+is that far, or that has had to measure too many rows, is set aside for the `precise` search.
 """
 
 from typing import Any, NamedTuple
@@ -65,6 +65,7 @@ _THIN_PER_NEIGHBOUR, _THIN_BASE, _THIN_PER_LEAF = 3, 10, 2
 _TIED_PER_NEIGHBOUR, _TIED_BASE = 2, 8
 
 _HEAD, _TAIL, _SET_ASIDE = range(3)
+_INSISTING = 3  # as an attempt, after the three that a query may take by itself
 PAUSED = -1
 
 
@@ -101,6 +102,14 @@ class Paths(NamedTuple):
             np.zeros(3, np.int64),
             np.empty(1),
         )
+
+    def insist_on(self, queries: np.ndarray) -> None:
+        """Queue these queries for a last attempt, from which none is set aside."""
+        self.queue[: len(queries)], self.attempts[queries] = queries, _INSISTING
+        self.progress[:] = 0, len(queries), 0
+
+    def unanswered(self) -> np.ndarray:
+        return self.queue[self.progress[_HEAD] : self.progress[_TAIL]].copy()
 
     def take(self, tree: Layout, slot: int, depth: int, keys: Lanes) -> tuple[int, int]:
         """The nearest of a node's children that are left, which is then struck off."""
@@ -146,6 +155,9 @@ def search(
             slot, taken = uint64(taken), taken + 1
             query = queries[slot]
             attempt = paths.attempts[query]
+            if paths.slacks[slot] > tree.frame.far and attempt < _INSISTING:
+                candidates.counts[slot] = -1
+                continue
             capped = attempt == 0 or (attempt == 1 and results.radii[query] == np.inf)
             paths.caps[slot] = guess * (1 + margin) if attempt == 0 else np.inf
             last = _traverse(tree, bounds, context, results, paths, candidates, slot, query, capped)
@@ -284,7 +296,8 @@ def _traverse(
         if count > lesser(candidates.full, _TIED_PER_NEIGHBOUR * wanted + _TIED_BASE):
             hand_over(candidates.rows[slot, :count], context, results, slot, query)
             measured, count = measured + count, 0
-            if measured > _SET_ASIDE_AFTER + _SET_ASIDE_PER_NEIGHBOUR * k:
+            is_slow = measured > _SET_ASIDE_AFTER + _SET_ASIDE_PER_NEIGHBOUR * k
+            if is_slow and paths.attempts[query] < _INSISTING:
                 count, length = -1, np.inf
                 break
         first, size, reach = -1, 0, context.reach(query, results.limits[slot])
