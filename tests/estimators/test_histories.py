@@ -41,6 +41,7 @@ CHOICES = {
     "verbose": [False, True],
     "mode": ["distance", "connectivity"],
 }
+IMPUTER_CHOICES = {"metric": ["nan_euclidean"], "weights": ["uniform", "distance"]}
 SEARCH_PARAMETERS = ["p", "metric", "algorithm", "leaf_size"]
 METHODS = [
     "kneighbors",
@@ -70,10 +71,12 @@ ESTIMATORS = [
 
 
 def answers(model):
+    is_imputer = isinstance(model, vicinal.KNNImputer)
+    queries = np.where(QUERIES > 2, np.nan, QUERIES) if is_imputer else QUERIES
     found = {name: getattr(model, name) for name in ATTRIBUTES if hasattr(model, name)}
     for name in METHODS:
         if hasattr(model, name):
-            answer = getattr(model, name)(QUERIES)
+            answer = getattr(model, name)(queries)
             found[name] = answer.toarray() if issparse(answer) else answer
     return found
 
@@ -92,6 +95,7 @@ class History(RuleBasedStateMachine):
         super().__init__()
         self.model = getattr(vicinal, name)(**STARTING_PARAMETERS.get(name, {}))
         self.is_tuner = name.endswith("CV")
+        self.is_imputer = name == "KNNImputer"
         self.takes_groups = hasattr(self.model, "partial_fit") and hasattr(self.model, "predict")
 
     def refit(self):
@@ -118,7 +122,8 @@ class History(RuleBasedStateMachine):
     @rule(data=st.data())
     def set_params(self, data):
         name = data.draw(st.sampled_from(sorted(CHOICES.keys() & self.model.get_params().keys())))
-        change = {name: data.draw(st.sampled_from(CHOICES[name]))}
+        choices = (IMPUTER_CHOICES if self.is_imputer else {}).get(name, CHOICES[name])
+        change = {name: data.draw(st.sampled_from(choices))}
         self.model.set_params(**change)
         if not (self.is_tuner and name in self.best):
             self.fresh.set_params(**change)

@@ -58,7 +58,7 @@ class Subsets(Engine):
             return self._search_different(query)
         return self._whole.search(query)
 
-    def _copy_pays(self, n_allowed: int, n_queries: int) -> bool:
+    def _copy_pays(self, n_allowed: Any, n_queries: int) -> bool:
         passing, copying = self._costs(n_allowed, n_queries)
         return passing > copying
 
