@@ -62,3 +62,10 @@ def test_copies_flatter_neither_the_score_nor_the_calibration():
 def test_unusable_groups_are_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call(KNeighborsClassifier())
+
+
+def test_any_number_may_name_a_group():
+    codes = np.unique(GROUPS, return_inverse=True)[1]
+    model = KNeighborsRegressor().fit(X[:50], Y[:50], codes[:50] / 4)
+    model.partial_fit(X[50:], Y[50:], groups=codes[50:] / 4)
+    assert_array_equal(model.predict(None), clone(model).fit(X, Y, GROUPS).predict(None))

@@ -14,5 +14,5 @@ They check their `parameters` and their input (`validation`, `restrictions`), an
 arithmetic to `_neighborhoods`. `outliers`, `graphs`, `trees`, `prototypes` and `imputer` hold the
 other public names, and `adjacency` shapes search results as graphs and ragged arrays.
 
-Other packages reach inside an estimator only through `base.index_of` and `base.fitted_state`.
+Other packages reach inside an estimator only through `base.index_of`, and its stored state.
 """

@@ -19,7 +19,7 @@ from vicinal._estimators.trees import Tree
 from vicinal._estimators.validation import check_graph_format, check_groups, check_rows
 from vicinal._metrics import is_precomputed, resolve_metric
 from vicinal._neighborhoods import FittedState, Voting
-from vicinal._neighborhoods.targets import Labels
+from vicinal._neighborhoods.targets import Groups
 from vicinal._neighborhoods.weights import Weights, check_weights
 from vicinal._search import Index, thread_count
 from vicinal._state import State, Stateful
@@ -161,7 +161,7 @@ class NeighborsBase(Stateful, MultiOutputMixin, BaseEstimator):
         index = fitted._fit_index(X)
         state = fitted._with_classes(fitted._with_targets(index, y), classes)
         if groups is not None:
-            state = state.replaced(groups=Labels.of(check_groups(groups, len(index))))
+            state = state.replaced(groups=Groups.of(check_groups(groups, len(index))))
         check_weights(index.metric, fitted._weights())
         fitted._adopt(fitted._with_recall(state))
         self.__dict__ = fitted.__dict__
@@ -257,11 +257,6 @@ def _register(cls: type, theirs: ModuleType) -> None:
         namesake = vars(theirs).get(base.__name__)
         if isinstance(namesake, ABCMeta) and base.__module__.partition(".")[0] == "vicinal":
             namesake.register(base)
-
-
-def fitted_state(model: NeighborsBase) -> FittedState:
-    """Return a fitted estimator's rows, targets and groups."""
-    return model._fitted()
 
 
 def index_of(X: Any) -> Any:

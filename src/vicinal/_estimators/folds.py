@@ -9,6 +9,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
+from vicinal._estimators.base import index_of
+from vicinal._metrics import is_precomputed
 from vicinal._neighborhoods import Neighborhoods
 from vicinal._neighborhoods.aggregation import Plurality
 from vicinal._neighborhoods.batches import Places
@@ -16,6 +18,7 @@ from vicinal._neighborhoods.ranking import Ranking
 from vicinal._neighborhoods.weights import WEIGHTS_FREE_OF_K, Weights
 
 Scorer = Callable[[Any, Any, np.ndarray], float]
+Split = tuple[np.ndarray, np.ndarray]  # the numbers of the training rows, and of the test rows
 
 # A search is kept if it has no more neighbours than this, or than twice k a query. Only where a
 # great many rows tie is it larger, and then it is made again for each use instead.
@@ -125,6 +128,23 @@ class Fold:
             yield ranked
         if room >= 0:
             self._kept = kept
+
+
+def folds_of(
+    model: Any, X: Any, y: np.ndarray, groups: Any, splits: list[Split], ks: list[int]
+) -> Iterator[tuple[Fold, np.ndarray]]:
+    """Fit `model` on each fold in turn. Yield the fold, with the true targets of its test rows.
+
+    `X` is the rows, or an estimator whose index leave-one-out can share.
+    """
+    rows = X if (index := index_of(X)) is None else index.rows
+    if not splits:
+        yield Fold(model.fit(X, y, groups), rows, ks, leave_one_out=True), y
+    for train, test in splits:
+        known, held_out = rows[train], rows[test]
+        if is_precomputed(model.metric):
+            known, held_out = known[:, train], held_out[:, train]
+        yield Fold(model.fit(known, y[train]), held_out, ks, leave_one_out=False), y[test]
 
 
 class _Trial:

@@ -17,10 +17,9 @@ from sklearn.model_selection import check_cv
 from vicinal._estimators import parameters
 from vicinal._estimators.base import NeighborsBase, index_of
 from vicinal._estimators.classification import KNeighborsClassifier
-from vicinal._estimators.folds import Fold, Scorer
+from vicinal._estimators.folds import Scorer, Split, folds_of
 from vicinal._estimators.regression import KNeighborsRegressor
 from vicinal._estimators.validation import check_k, check_targets
-from vicinal._metrics import is_precomputed
 from vicinal._neighborhoods import FittedState
 from vicinal._neighborhoods.batches import most_neighbors
 from vicinal._neighborhoods.weights import Weights, check_weights
@@ -36,8 +35,6 @@ _TUNER_CONSTRAINTS = {
 }
 # The named scorers whose score does not depend on what the classes are called.
 _BLIND_TO_NAMES = re.compile("accuracy$|_(macro|micro|weighted)$|^roc_auc|log_loss|matthews")
-
-Split = tuple[np.ndarray, np.ndarray]
 
 
 class TuningMixin(NeighborsBase):
@@ -74,37 +71,32 @@ class TuningMixin(NeighborsBase):
         self._validate_params()
         ps, weightings = list(self._choices("p")), list(self._choices("weights"))
         model = self._candidate(p=ps[0])._fit(X, y, classes, groups)
-        rows = model._fitted().index.rows
+        state = model._fitted()
+        rows = state.index.rows
         for weights in weightings:
-            check_weights(model._fitted().index.metric, weights)
+            check_weights(state.index.metric, weights)
         targets = check_targets(y, rows.shape[0], self)
-        if not model._fitted().outputs_2d:
+        if not state.outputs_2d:
             targets = targets.ravel()
         splits = self._splits(rows, targets, groups)
-        most = most_neighbors(model._fitted().index, model._fitted().groups)
+        most = most_neighbors(state.index, state.groups)
         if not splits and groups is not None and not most:
             raise ValueError("Leaving out a group needs at least 2 groups, but there is 1.")
         ks = list(self._ks(min((len(train) for train, _ in splits), default=most)))
 
         ascending, scorer = sorted(set(ks)), self._scorer(model, targets)
         trial, truths = self._as_scored(model, targets)
-        # With a function as its weights, a fold's search comes whole, as that function needs.
+        # A weights function must see all the queries at once, so the folds must know of one.
         trial.weights = next(filter(callable, weightings), "uniform")
         if index_of(X) is not None:
             trial.metric = model.effective_metric_
             trial.metric_params = model.effective_metric_params_
-        table = [
-            [fold.scores(weights, scorer, truth) for weights in weightings]
-            for p in ps
-            for fold, truth in _folds(
-                trial.set_params(p=p),
-                model if p == ps[0] else rows,
-                truths,
-                groups,
-                splits,
-                ascending,
-            )
-        ]
+        table = []
+        for p in ps:
+            trial.set_params(p=p)
+            source = model if p == ps[0] else rows
+            for fold, truth in folds_of(trial, source, truths, groups, splits, ascending):
+                table.append([fold.scores(weights, scorer, truth) for weights in weightings])
         scores = np.reshape(table, (len(ps), -1, len(weightings), len(ascending)))
         by_candidate = scores.transpose(3, 0, 2, 1)[np.searchsorted(ascending, ks)]
         grid = [dict(zip(_TUNED, values, strict=True)) for values in product(ks, ps, weightings)]
@@ -221,23 +213,6 @@ class TuningMixin(NeighborsBase):
             # scikit-learn's checks of the labels would take longer than all the rest of the fit.
             return lambda trial, rows, truth: np.mean(trial.predict(rows) == truth)
         return check_scoring(model, self.scoring)
-
-
-def _folds(
-    model: Any, X: Any, y: np.ndarray, groups: Any, splits: list[Split], ks: list[int]
-) -> Iterator[tuple[Fold, np.ndarray]]:
-    """Fit `model` on each fold in turn. Yield the fold, with the true targets of its test rows.
-
-    `X` is the rows, or an estimator whose index leave-one-out can share.
-    """
-    rows = X if (index := index_of(X)) is None else index.rows
-    if not splits:
-        yield Fold(model.fit(X, y, groups), rows, ks, leave_one_out=True), y
-    for train, test in splits:
-        known, held_out = rows[train], rows[test]
-        if is_precomputed(model.metric):
-            known, held_out = known[:, train], held_out[:, train]
-        yield Fold(model.fit(known, y[train]), held_out, ks, leave_one_out=False), y[test]
 
 
 def _results(grid: list[dict[str, Any]], scores: np.ndarray, by_split: bool) -> dict[str, Any]:

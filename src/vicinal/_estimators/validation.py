@@ -14,7 +14,7 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
-from vicinal._neighborhoods.targets import Labels, as_labels
+from vicinal._neighborhoods.targets import Groups, as_labels
 
 _AS_GIVEN = {"accept_sparse": "csr", "ensure_all_finite": False}
 _ARRAYS = (np.ndarray, np.memmap)
@@ -83,10 +83,10 @@ def check_groups(groups: Any, n_rows: int) -> np.ndarray:
             f"groups must name a group for each of the {n_rows} rows of X; got shape {keys.shape}."
         )
     try:
-        Labels.of(keys)
+        Groups.of(keys)
     except ValueError:
         raise ValueError(
-            "groups must be whole numbers, text or dates, of one type and with none missing."
+            "groups must be numbers, text or dates, of one type and with none missing."
         ) from None
     return keys
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from vicinal._neighborhoods.neighborhoods import NEIGHBORS_PER_BATCH, Neighborhoods, tie_limit
-from vicinal._neighborhoods.targets import Labels
+from vicinal._neighborhoods.targets import Groups
 from vicinal._neighborhoods.weights import Weights, check_not_negative
 from vicinal._search import Index, Nearest, Selector, Within
 from vicinal._search.results import offsets_of
@@ -34,7 +34,7 @@ _TIES_FORESEEN = 0.97
 
 
 def nearest(
-    index: Index, queries: Any, k: int, threads: int, groups: Labels | None = None
+    index: Index, queries: Any, k: int, threads: int, groups: Groups | None = None
 ) -> Batches:
     """Find the `k` nearest rows."""
     if queries.ndim == 2 and queries.shape[0] * k <= NEIGHBORS_PER_BATCH:
@@ -43,7 +43,7 @@ def nearest(
 
 
 def _nearest_in_batches(
-    index: Index, queries: Any, k: int, threads: int, groups: Labels | None
+    index: Index, queries: Any, k: int, threads: int, groups: Groups | None
 ) -> Batches:
     for search in _runs(queries.shape[0], NEIGHBORS_PER_SEARCH // k):
         distances, rows = _nearest(index, queries[search], k, threads, groups)
@@ -53,7 +53,7 @@ def _nearest_in_batches(
 
 
 def nearest_with_ties(
-    index: Index, queries: Any, k: int, threads: int, groups: Labels | None = None
+    index: Index, queries: Any, k: int, threads: int, groups: Groups | None = None
 ) -> Batches:
     """Find the `k` nearest rows, and every row as near as the last of them."""
     width = _width_for_ties(index, queries, k, threads, groups)
@@ -79,7 +79,7 @@ def within(
     queries: Any,
     radius: Any,
     threads: int,
-    groups: Labels | None = None,
+    groups: Groups | None = None,
     step: int = PILOT_STEP,
 ) -> Batches:
     """Find the rows within `radius`. A count around every `step`-th query sizes the searches."""
@@ -135,12 +135,12 @@ def aggregate(
     return results
 
 
-def most_neighbors(index: Index, groups: Labels | None) -> int:
+def most_neighbors(index: Index, groups: Groups | None) -> int:
     """Return how many neighbours every training row has, once it and its group are left out."""
     return len(index) - (1 if groups is None else int(groups.counts.max()))
 
 
-def _nearest(index: Index, queries: Any, k: int, threads: int, groups: Labels | None) -> Nearest:
+def _nearest(index: Index, queries: Any, k: int, threads: int, groups: Groups | None) -> Nearest:
     if queries.ndim == 2:
         return index.nearest(queries, k, threads)
     if groups is None and k >= len(index):
@@ -163,13 +163,13 @@ def _nearest(index: Index, queries: Any, k: int, threads: int, groups: Labels | 
     return found
 
 
-def _other_groups(queries: Any, groups: Labels | None) -> Selector | None:
+def _other_groups(queries: Any, groups: Groups | None) -> Selector | None:
     if groups is None or queries.ndim == 2:
         return None
     return Selector.of(different=(groups.codes, groups.codes[queries]))
 
 
-def _width_for_ties(index: Index, queries: Any, k: int, threads: int, groups: Labels | None) -> int:
+def _width_for_ties(index: Index, queries: Any, k: int, threads: int, groups: Groups | None) -> int:
     """Return how many neighbours to search for, so as to see the end of most queries' ties."""
     if index.metric.is_precomputed:
         return k  # a graph may hold no more

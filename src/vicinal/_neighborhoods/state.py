@@ -5,7 +5,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from vicinal._neighborhoods.targets import Labels, Values, columns_of
+from vicinal._neighborhoods.targets import Groups, Labels, Values, columns_of
 from vicinal._search import Index
 from vicinal._search.built import Built
 from vicinal._state import State
@@ -28,7 +28,7 @@ class FittedState:
         them. A model without targets has none.
     outputs_2d : bool
         Whether predictions have an axis for the outputs.
-    groups : Labels or None
+    groups : Groups or None
         Each row's group, which is left out with it whenever the model judges its own rows.
     """
 
@@ -37,7 +37,7 @@ class FittedState:
         index: Index,
         outputs: tuple[Any, ...] = (),
         outputs_2d: bool = False,
-        groups: Labels | None = None,
+        groups: Groups | None = None,
     ) -> None:
         self.groups = groups
         self.index = index
@@ -74,7 +74,7 @@ class FittedState:
             outputs = (Values.of(np.column_stack(values) if is_2d else values[0]),)
         else:
             outputs = tuple(map(Labels.from_state, columns))
-        return cls(index, outputs, is_2d, Labels.from_state(groups) if groups else None)
+        return cls(index, outputs, is_2d, Groups.from_state(groups) if groups else None)
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Return `compute()`, worked out once for each `key` and never pickled."""

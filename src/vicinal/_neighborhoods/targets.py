@@ -124,6 +124,7 @@ class Labels:
     @classmethod
     def of(cls, y: np.ndarray, threads: int = 1) -> Self:
         classes, codes = _encode(y, threads)
+        cls._check_classes(classes)
         return cls(classes, np.bincount(codes), GrowableArray(codes))
 
     @cached_property
@@ -147,33 +148,33 @@ class Labels:
     def take(self, rows: np.ndarray) -> np.ndarray:
         return self.classes[self.codes[rows]]
 
-    def with_classes(self, classes: ArrayLike) -> "Labels":
+    def with_classes(self, classes: ArrayLike) -> Self:
         """Return the same labels, with a place among the classes for each of `classes`."""
         if not np.size(classes):
             return self
         announced = _encode(as_labels(classes).ravel())[0]
         self._check_kind(announced)
-        return Labels(*_adding_classes(self._encoded(), announced)[0])
+        return type(self)(*_adding_classes(self._encoded(), announced)[0])
 
-    def extended(self, y: np.ndarray) -> "Labels":
+    def extended(self, y: np.ndarray) -> Self:
         arriving, codes = _encode(y)
         self._check_kind(arriving)
         encoded, earlier = self._parts
         pending = _Pending(arriving[codes], earlier, 1 + (earlier.length if earlier else 0))
-        labels = Labels(*encoded, pending)
+        labels = type(self)(*encoded, pending)
         # Only numbers and text are sure to sort among the classes; others must fail here.
         is_plain = _kind_of(arriving[0]) in (Number, str)
         if not is_plain or pending.length * _ROWS_PER_PENDING > len(encoded.storage.array):
             labels._encoded()
         return labels
 
-    def without(self, rows: np.ndarray) -> "Labels":
+    def without(self, rows: np.ndarray) -> Self:
         """Drop `rows`, and each class that loses its last row with them."""
         counts = self.counts - np.bincount(self.codes[rows], minlength=len(self.classes))
         kept = (counts > 0) | (self.counts == 0)
         new_codes = np.cumsum(kept) - 1
         storage = GrowableArray(new_codes[np.delete(self.codes, rows)])
-        return Labels(self.classes[kept], counts[kept], storage)
+        return type(self)(self.classes[kept], counts[kept], storage)
 
     def weights(self, class_weight: str | Mapping[Any, float]) -> np.ndarray:
         """Return the factor by which `class_weight` multiplies each class's votes."""
@@ -192,7 +193,13 @@ class Labels:
             raise ValueError(f"class_weight must be positive and finite, but is {class_weight}.")
         return weights.astype(float)
 
+    @staticmethod
+    def _check_classes(classes: np.ndarray) -> None:
+        if classes.dtype.kind == "f" and np.any(classes % 1):
+            check_classification_targets(classes)  # raises scikit-learn's error for a measurement
+
     def _check_kind(self, arriving: np.ndarray) -> None:
+        self._check_classes(arriving)
         if not self.can_hold(arriving[0]):
             raise ValueError(
                 f"The new labels {arriving} are of another type than the classes {self.classes}. "
@@ -213,6 +220,14 @@ class Labels:
         encoded = _Encoded(classes, counts, storage.extended(places[codes]))
         self._parts = encoded, None
         return encoded
+
+
+class Groups(Labels):
+    """Each training row's group. Unlike a class, a group may be named by any number."""
+
+    @staticmethod
+    def _check_classes(classes: np.ndarray) -> None:
+        pass
 
 
 def columns_of(y: np.ndarray) -> np.ndarray:
@@ -309,8 +324,6 @@ def _encode(y: np.ndarray, threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
         return encoded
     classes = np.unique(y)
     _refuse_missing(classes)
-    if classes.dtype.kind == "f" and np.any(classes % 1):
-        check_classification_targets(y)  # raises scikit-learn's error for a continuous target
     return classes, classes.searchsorted(y)
 
 
@@ -346,8 +359,8 @@ def _encode_objects(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if all(isinstance(label, Number) for label in distinct):
         numbers = np.array(y.tolist())
         if numbers.dtype != object:
-            encoded = _encode(numbers)  # refuses fractions and NaN
-            if not _may_be_rounded(numbers):
+            encoded = _encode(numbers)  # refuses NaN
+            if not _may_be_rounded(numbers) or np.any(numbers % 1):
                 return encoded
             y = _integers(y)
             if y.dtype != object:

@@ -29,11 +29,11 @@ class Voting(NamedTuple):
         the weights, the queries all come in one batch.
         """
         if self.state.index.metric.is_inner_product:
-            self.check_metric()
+            self._check_metric()
         found = progress.in_batches(self._find, queries) if self.verbose else self._find(queries)
         return batches.joined(found) if callable(self.weights) else found
 
-    def check_metric(self) -> None:
+    def _check_metric(self) -> None:
         """Refuse a way of voting that has no meaning under the metric."""
         metric = self.state.index.metric
         check_weights(metric, self.weights)
