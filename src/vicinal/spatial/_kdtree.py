@@ -161,8 +161,9 @@ class KDTree(Stateful):
         radii = np.broadcast_to(radius_of(as_points(r), eps), shape).ravel()
         if return_length:
             return self._points.count(queries, radii, p, threads_of(workers)).reshape(shape)[()]
-        if np.ndim(r) == 0 and len(queries) > 1 and self._points.small(p, len(queries)):
-            pairs = self._points.pairs_from(Points(queries, None), radii[0], p, threads_of(workers))
+        if np.ndim(r) == 0 and len(queries) > 1 and (small := self._points.small(p, len(queries))):
+            others = Points(small.inside(queries), self.boxsize)
+            pairs = self._points.pairs_from(others, radii[0], p, threads_of(workers))
         else:
             pairs = self._points.pairs(queries, radii, p, threads_of(workers))
         lists = _results.as_lists(pairs, len(queries), self.n)
@@ -319,12 +320,12 @@ class KDTree(Stateful):
         check_finite(queries, "x")
         width, threads = min(k, self.n) if len(queries) else 0, threads_of(workers)
         found = (
-            self._points.space(p).nearest(queries, width, max(bound, 0), threads) if width else ()
+            self._points.space(p).nearest(queries, width, max(bound, 0), threads) if width else None
         )
-        if width == k:
+        if found and width == k:
             return found
         distances, rows = np.full((len(queries), k), np.inf), np.full((len(queries), k), self.n)
-        if width:
+        if found:
             distances[:, :width], rows[:, :width] = found
         return distances, rows
 
@@ -336,8 +337,8 @@ class KDTree(Stateful):
             raise ValueError(f"The trees' points differ in length: {self.m} and {other.m}.")
         if not isinstance(other, KDTree):
             return Points(other.data, self.boxsize)
-        is_alike = self.boxsize is other.boxsize or np.array_equal(self.boxsize, other.boxsize)
-        return other._points if is_alike else Points(other._points.rows, self.boxsize)
+        ours, theirs = (size is None or size.tolist() for size in (self.boxsize, other.boxsize))
+        return other._points if ours == theirs else Points(other._points.rows, self.boxsize)
 
 
 @public("vicinal.spatial")

@@ -20,6 +20,16 @@ _VALUES_AT_ONCE = 1 << 22
 _ROUNDING = 2.0**-48  # of an image's distance, for each axis, relative to the box and the radius
 
 
+def wrapped(points: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The same places, inside the box."""
+    if not ((points < 0) | (points >= sizes)).any():
+        return points
+    points, axes = points.copy(), np.flatnonzero(sizes)
+    inside = points[:, axes] % sizes[axes]
+    points[:, axes] = np.where(inside < sizes[axes], inside, 0)  # -1e-20 % 1 rounds to 1
+    return points
+
+
 class _Images(NamedTuple):
     queries: np.ndarray  # (images,): whose image each is
     points: np.ndarray  # (images, axes)
@@ -31,12 +41,12 @@ class PeriodicSpace(Space):
 
     def __init__(self, rows: np.ndarray, p: float, threads: int, sizes: np.ndarray) -> None:
         super().__init__(rows, p, threads)
-        self._p, self._axes = p, np.flatnonzero(sizes)
+        self._box, self._axes = sizes, np.flatnonzero(sizes)
         self._sizes = np.where(sizes > 0, sizes, np.inf)
         self._has_images = len(self._axes) <= _MOST_AXES
 
     def nearest(self, queries: np.ndarray, k: int, radius: float, threads: int) -> Nearest:
-        queries = self._wrapped(queries)
+        queries = wrapped(queries, self._box)
         found = super().nearest(queries, k, radius, threads)
         radii = np.minimum(found.distances[:, -1], radius)
         at_wall = np.flatnonzero(self._to_walls(queries).min(axis=1) <= self._widened(radii))
@@ -60,10 +70,11 @@ class PeriodicSpace(Space):
     def pairs(
         self, queries: np.ndarray, radii: np.ndarray, threads: int, measures: bool = True
     ) -> Pairs:
-        queries = self._wrapped(queries)
+        queries = wrapped(queries, self._box)
         parts = [super().pairs(queries, radii, threads, measures)] if self._has_images else []
         if parts and 2 * self._widened(radii.max()) >= self._sizes.min():
-            parts[0] = parts[0].where(~self._measure(queries, *parts[0][:2])[1].any(axis=1))
+            wraps = self._measure(queries, parts[0].queries, parts[0].rows)[1]
+            parts[0] = parts[0].where(wraps.sum(axis=1) == 0)
         for block in self._blocks(len(queries), 1):
             search = self._from_images if self._has_images else self._from_every_row
             found = search(queries[block], radii[block], threads)
@@ -71,7 +82,7 @@ class PeriodicSpace(Space):
         return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
 
     def count(self, queries: np.ndarray, radii: np.ndarray, threads: int) -> np.ndarray:
-        queries, counts = self._wrapped(queries), np.zeros(len(queries), np.int64)
+        queries, counts = wrapped(queries, self._box), np.zeros(len(queries), np.int64)
         # From half the box on, two images could count the same row.
         unsure = (2 * self._widened(radii) >= self._sizes.min()) | (not self._has_images)
         sure = np.flatnonzero(~unsure)
@@ -127,14 +138,6 @@ class PeriodicSpace(Space):
         points = queries[whose]
         steps = np.where(points < self._sizes / 2, self._sizes, -self._sizes)
         return _Images(whose, np.add(points, steps, out=points, where=shifted), shifted)
-
-    def _wrapped(self, queries: np.ndarray) -> np.ndarray:
-        if queries.min(initial=0) >= 0 and queries.max(initial=0) < self._sizes.min():
-            return queries
-        queries, sizes = queries.copy(), self._sizes[self._axes]
-        inside = queries[:, self._axes] % sizes
-        queries[:, self._axes] = np.where(inside < sizes, inside, 0)  # -1e-20 % 1 rounds to 1
-        return queries
 
     def _to_walls(self, queries: np.ndarray) -> np.ndarray:
         """How far each query is from the nearer wall on each axis."""

@@ -25,7 +25,7 @@ class Points:
             raise ValueError(f"data must have shape (n, m), with m at least 1; got {rows.shape}.")
         check_finite(rows, "data")
         self.sizes = None if boxsize is None else box_sizes(boxsize, rows)
-        self._wraps = self.sizes is not None and self.sizes.any()
+        self._box = self.sizes if self.sizes is not None and self.sizes.any() else None
         self._spaces: dict[float, Space] = {}
         self._single_calls = 0
         self.rows = rows
@@ -36,19 +36,21 @@ class Points:
             if not p >= 1:
                 raise ValueError(f"p must be at least 1, and may be infinite; got {p}.")
             shared = self.rows, p, thread_count(None)
-            self._spaces[p] = PeriodicSpace(*shared, self.sizes) if self._wraps else Space(*shared)
+            self._spaces[p] = (
+                Space(*shared) if self._box is None else PeriodicSpace(*shared, self._box)
+            )
         return self._spaces[p]
 
     def small(self, p: float, n_queries: int) -> SmallTree | None:
         """SciPy's tree, if it suits the job. A large one is built once single queries have paid."""
         n_rows, n_columns = self.rows.shape
-        if self._wraps or not 0 < n_queries <= SMALL or not n_rows:
+        if not 0 < n_queries <= SMALL or not n_rows:
             return None
         if n_rows > SMALL:
             self._single_calls += n_queries == 1
             if n_queries > 1 or self._single_calls * _ROWS_PER_CALL < n_rows:
                 return None
-        return self._small if agrees(p, n_columns) else None
+        return self._small if agrees(p, n_columns, self._box is not None) else None
 
     def pairs(
         self, queries: np.ndarray, radii: Any, p: float, threads: int, measures: bool = False
@@ -80,4 +82,4 @@ class Points:
 
     @cached_property
     def _small(self) -> SmallTree:
-        return SmallTree(self.rows)
+        return SmallTree(self.rows, self._box)

@@ -13,6 +13,8 @@ import numpy as np
 import scipy.spatial
 
 from vicinal._metrics import resolve_metric
+from vicinal.spatial._arguments import check_finite
+from vicinal.spatial._periodic import wrapped
 from vicinal.spatial._space import Pairs
 
 _ABOVE, _BELOW = 1 + 2.0**-36, 1 - 2.0**-36  # far more than SciPy's bounds lose to rounding
@@ -22,26 +24,26 @@ _FEW_PAIRS = 40_000
 
 
 @cache
-def agrees(p: float, n_columns: int) -> bool:
+def agrees(p: float, n_columns: int, wraps: bool) -> bool:
     """Whether SciPy's distances have our bits. That depends on how it was compiled."""
     if p not in (1, 2, np.inf) or n_columns > 64:
         return False
-    rows = np.sin(np.arange(257.0 * n_columns) ** 2).reshape(-1, n_columns)
-    theirs = scipy.spatial.cKDTree(rows[:1]).query(rows[1:], p=p)[0]
+    rows = abs(np.sin(np.arange(257.0 * n_columns) ** 2)).reshape(-1, n_columns)
+    theirs = scipy.spatial.cKDTree(rows[:1], boxsize=4 if wraps else None).query(rows[1:], p=p)[0]
     ours = resolve_metric("minkowski", p, None, rows).pairwise(rows[:1], rows[1:])
     return np.array_equal(theirs, ours[:, 0])
 
 
 class SmallTree:
-    """SciPy's tree, for queries that are not wrapped round a box."""
+    """SciPy's tree. `sizes` is None unless some axis is periodic."""
 
-    def __init__(self, rows: np.ndarray) -> None:
-        self._rows, self._ones = rows, np.ones(rows.shape[1])
-        self._tree = scipy.spatial.cKDTree(rows, 16, balanced_tree=False)
+    def __init__(self, rows: np.ndarray, sizes: np.ndarray | None) -> None:
+        self._rows, self._sizes, self._ones = rows, sizes, np.ones(rows.shape[1])
+        self._tree = scipy.spatial.cKDTree(rows, 16, balanced_tree=False, boxsize=sizes)
 
     def nearest(self, queries: np.ndarray, k: int, p: float) -> tuple[np.ndarray, ...] | None:
         """The k nearest, of more than k rows."""
-        distances, rows = self._tree.query(queries, k + 1, 0.0, p)
+        distances, rows = self._tree.query(self.inside(queries), k + 1, 0.0, p)
         if len(queries) == 1:
             line = distances[0].tolist()
             is_clear = all(a * _ABOVE + _LEAST < b < _MOST for a, b in pairwise(line))
@@ -54,6 +56,7 @@ class SmallTree:
         """The rows within a radius of one point, in ascending order."""
         if not _LEAST < radius < _MOST:
             return None
+        point = self.inside(point[None])[0]
         rows = self._tree.query_ball_point(point, radius * _ABOVE, p, 0.0, 1, True)
         if rows and self._reaches(self._rows.take(rows, 0) - point, radius, p):
             return None
@@ -61,7 +64,8 @@ class SmallTree:
 
     def lengths(self, queries: np.ndarray, radii: np.ndarray, p: float) -> np.ndarray | None:
         """The number of rows within each query's radius, from every distance."""
-        if len(queries) * len(self._rows) > _FEW_PAIRS or not radii.min() > _LEAST:
+        is_few = len(queries) * len(self._rows) <= _FEW_PAIRS
+        if not (is_few and self._sizes is None and radii.min() > _LEAST):
             return None
         distances = scipy.spatial.distance.cdist(queries, self._rows, "minkowski", p=p)
         least, most = (
@@ -93,8 +97,18 @@ class SmallTree:
         least, most = self._tree.count_neighbors(other._tree, edges, p).reshape(-1, 2).T
         return most if (least == most).all() else None
 
+    def inside(self, points: np.ndarray) -> np.ndarray:
+        """The same places, inside the box if there is one."""
+        if self._sizes is None:
+            return points
+        check_finite(points, "x")
+        return wrapped(points, self._sizes)
+
     def _reaches(self, differences: np.ndarray, radius: float, p: float) -> bool:
         """Whether any of the differences is about as long as the radius."""
+        if self._sizes is not None:
+            differences = abs(differences)
+            differences = np.minimum(differences, abs(self._sizes - differences))
         if p == 2:
             longest = np.maximum.reduce((differences * differences).dot(self._ones)) ** 0.5
         else:

@@ -29,7 +29,7 @@ from vicinal._search.engines.tree.layout import (
 )
 from vicinal._search.kernels.context import PAUSE_SECONDS, QueryContext
 from vicinal._search.kernels.measuring import take_copies
-from vicinal._search.result_sets import ResultSet
+from vicinal._search.result_sets.count import CountResultSet
 
 _WAITING = 4 * LEAF_ROWS  # rows that are measured together
 
@@ -55,7 +55,7 @@ def search_ranges(
     tree: Layout,
     bounds: Any,
     context: QueryContext,
-    results: ResultSet,
+    results: CountResultSet,
     pending: Pending,
     inner: np.ndarray,
     done: int,
@@ -87,7 +87,7 @@ def _search_range(
     tree: Layout,
     bounds: Any,
     context: QueryContext,
-    results: ResultSet,
+    results: CountResultSet,
     pending: Pending,
     query: int,
     outer: float,
