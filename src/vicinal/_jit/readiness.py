@@ -20,6 +20,11 @@ def is_ready(key: Hashable) -> bool:
     return key in _ready and not health.has_given_up()
 
 
+def any_ready() -> bool:
+    """Whether this process has loaded the kernels of any kind of search."""
+    return bool(_ready) and not health.has_given_up()
+
+
 def is_cached(key: Hashable) -> bool:
     """Whether some process has left the kernels in the cache, so that `compile_now` is quick.
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vicinal._search import thread_count
-from vicinal.spatial._points import SMALL, Points
+from vicinal.spatial._points import Points
 
 _SAMPLE = 256  # queries that show how many pairs there are
 _LISTED_PER_COUNT = 3  # rows that a query can list in the time that it takes to count them once
@@ -16,8 +16,8 @@ def pairs_within(
     is_plain = weights[0] is None and weights[1] is None
     if not (len(radii) and len(these.rows) and len(others.rows)):
         return np.zeros(len(radii), np.intp if is_plain else np.float64)
-    small, other = these.small(p, SMALL), others.small(p, SMALL)
-    if is_plain and small and other and (totals := small.count(other, radii, p)) is not None:
+    checked, other = these.for_pairs(p), others.for_pairs(p)
+    if is_plain and checked and other and (totals := checked.count(other, radii, p)) is not None:
         return totals
 
     # The smallest radii share one listing of their pairs. Each larger one is counted by itself.

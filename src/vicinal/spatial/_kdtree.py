@@ -19,7 +19,7 @@ from vicinal.spatial._arguments import (
     weights_of,
 )
 from vicinal.spatial._counting import pairs_within
-from vicinal.spatial._points import SMALL, Points
+from vicinal.spatial._points import Points
 
 
 @public("vicinal.spatial")
@@ -108,8 +108,8 @@ class KDTree(Stateful):
         """
         most, ranks = ranks_of(k)
         queries, shape = self._queries(x)
-        small = self._points.small(p, len(queries)) if most < self.n else None
-        found = small.nearest(queries, most, p) if small else None
+        checked = self._points.for_queries(p, len(queries)) if most < self.n else None
+        found = checked.nearest(queries, most, p) if checked else None
         distances, rows = found or self._nearest(queries, most, p, distance_upper_bound, workers)
         if distance_upper_bound < np.inf:
             missing = distances >= distance_upper_bound
@@ -153,16 +153,20 @@ class KDTree(Stateful):
             A list of indices for one point, and an array of lists for several; or their lengths.
         """
         queries, shape = self._queries(x)
-        if not shape and isinstance(r, float | int) and (small := self._points.small(p, 1)):
-            rows = small.ball(queries[0], radius_of(r, eps), p)
+        if not shape and isinstance(r, float | int) and (checked := self._points.for_queries(p, 1)):
+            rows = checked.ball(queries[0], radius_of(r, eps), p)
             if rows is not None:
                 return np.intp(len(rows)) if return_length else rows
         check_finite(queries, "x")
         radii = np.broadcast_to(radius_of(as_points(r), eps), shape).ravel()
         if return_length:
             return self._points.count(queries, radii, p, threads_of(workers)).reshape(shape)[()]
-        if np.ndim(r) == 0 and len(queries) > 1 and (small := self._points.small(p, len(queries))):
-            others = Points(small.inside(queries), self.boxsize)
+        if (
+            np.ndim(r) == 0
+            and len(queries) > 1
+            and (checked := self._points.for_queries(p, len(queries)))
+        ):
+            others = Points(checked.inside(queries), self.boxsize)
             pairs = self._points.pairs_from(others, radii[0], p, threads_of(workers))
         else:
             pairs = self._points.pairs(queries, radii, p, threads_of(workers))
@@ -207,8 +211,8 @@ class KDTree(Stateful):
             The pairs (i, j), with i < j.
         """
         check_choice(output_type, ("set", "ndarray"))
-        small, radius = self._points.small(p, SMALL), radius_of(r, eps)
-        if small and (both := small.own_pairs(radius, p)) is not None:
+        checked, radius = self._points.for_pairs(p), radius_of(r, eps)
+        if checked and (both := checked.own_pairs(radius, p)) is not None:
             return _results.as_pairs(both[:, 0], both[:, 1], self.n, output_type)
         first, second, _ = self._points.pairs(self._points.rows, radius, p, threads_of(None))
         once = np.flatnonzero(first < second)

@@ -1,4 +1,4 @@
-"""Jobs of a few microseconds, which SciPy's own tree ends before an `Index` search has begun.
+"""Jobs that SciPy's own tree ends sooner than an `Index`: tiny ones, and pairs on a first run.
 
 The answer must not depend on the size of the job. So SciPy's is taken only where it has to be the
 same: its distances have our bits, and no tie or boundary is near enough for its order or its
@@ -34,7 +34,7 @@ def agrees(p: float, n_columns: int, wraps: bool) -> bool:
     return np.array_equal(theirs, ours[:, 0])
 
 
-class SmallTree:
+class CheckedTree:
     """SciPy's tree. `sizes` is None unless some axis is periodic."""
 
     def __init__(self, rows: np.ndarray, sizes: np.ndarray | None) -> None:
@@ -81,7 +81,7 @@ class SmallTree:
         ends = self._rows.take(pairs.T, 0)
         return None if len(pairs) and self._reaches(ends[0] - ends[1], radius, p) else pairs
 
-    def pairs(self, other: "SmallTree", radius: float, p: float) -> Pairs | None:
+    def pairs(self, other: "CheckedTree", radius: float, p: float) -> Pairs | None:
         """The pairs within a radius, with this tree's rows as the queries."""
         if not _LEAST < radius < _MOST:
             return None
@@ -89,7 +89,7 @@ class SmallTree:
         pairs = Pairs(found["i"], found["j"], found["v"])
         return pairs if not len(found) or pairs.distances.max() < radius * _BELOW else None
 
-    def count(self, other: "SmallTree", radii: np.ndarray, p: float) -> Any:
+    def count(self, other: "CheckedTree", radii: np.ndarray, p: float) -> Any:
         """The number of pairs within each of some ascending radii."""
         if not _LEAST < radii[0] <= radii[-1] < _MOST:
             return None
