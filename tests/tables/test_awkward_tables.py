@@ -33,6 +33,15 @@ def test_copies_flatter_neither_the_score_nor_the_calibration(ids):
     assert model.predict_set(new)[np.arange(1000), new["y"]].mean() > 0.83
 
 
+def test_copies_are_found_though_each_has_a_time_of_its_own():
+    table = pd.concat([coin_flips(150)] * 4).assign(
+        sent=pd.date_range("2024", periods=600, freq="h")
+    )
+    summary = TableClassifier().fit(table, "y").summary()
+    assert summary.n_copies == 450
+    assert summary.score < 0.62
+
+
 def test_copies_do_not_narrow_the_intervals():
     table, new = pd.concat([coin_flips(150)] * 4), coin_flips(1000, seed=1)
     low, high = TableRegressor().fit(table, "c").predict_interval(new).T

@@ -55,7 +55,7 @@ def test_the_option_makes_the_score_and_the_intervals_hold(request, data, option
 def test_without_it_both_scores_are_given_and_such_rows_are_flagged(request, data, option):
     known, new = request.getfixturevalue(data)
     known, column = known.drop(columns="serial_day", errors="ignore"), known.columns[0]
-    model = pickle.loads(pickle.dumps(TableRegressor(adjust=option == "group").fit(known, "y")))
+    model = pickle.loads(pickle.dumps(TableRegressor().fit(known, "y")))
     summary = model.summary()
     assert summary.shifts.loc[column, "score"] > 1.5 * summary.score
     assert f'`{option}="{column}"`' in str(summary)

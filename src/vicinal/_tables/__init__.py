@@ -4,6 +4,7 @@
 
     inputs, cells, missing    any table -> raw columns of numbers, times or text
     inference, parsing        what each column is for; its cells as floats
+    selection                 the columns to use, and the rows that are copies
     columns, encoder          parsed columns -> coordinates, with a weight for each part
     copies, groups            the rows that must not predict one another, for `validation`
     training                  tunes a `predictor`, such as the plain `vote`, with `weighting`

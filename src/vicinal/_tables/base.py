@@ -143,7 +143,7 @@ class TableModel(Stateful, BaseEstimator, ABC):
         """Replace what the model knew. Every method reads `_fitted` alone, and only once."""
         self._fitted = fitted
         # A plain attribute, since tools such as SHAP overwrite it.
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if fitted.origin.named:
             self.feature_names_in_ = np.array(fitted.origin.names, dtype=object)
 

@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -94,9 +95,10 @@ class NumericEncoder(ColumnEncoder):
         core = np.clip(knots, low, high)
         tamed = (core - median) / spread + _damp(knots - core, spread)
         # Each line is standardised, but spans at most 20 units however rare its far values.
+        lines: list[Any] = [ranks, tamed]
         positions = sum(
             line / (max(interpolate(known, knots, line).std(), np.ptp(line) / 20) or 1.0)
-            for line in (ranks, tamed)
+            for line in lines
         )
 
         cycles = [days for days in _CYCLES_IN_DAYS if kind == "date" and _shows(known, days)]

@@ -35,7 +35,9 @@ def row_hashes(columns: Iterable[Floats]) -> NDArray[np.uint64]:
     return hashes
 
 
-def find_copies(columns: list[Floats], y: np.ndarray) -> Rows:
+def find_copies(
+    columns: list[Floats], y: np.ndarray, max_matches: float = _MAX_EXPECTED_MATCHES
+) -> Rows:
     """Return, for each row, the first row of which it is a copy: itself, if it is no copy.
 
     Equal rows need not be copies. Where a table has few possible rows, new rows will match old
@@ -52,7 +54,7 @@ def find_copies(columns: list[Floats], y: np.ndarray) -> Rows:
     for values in columns:
         codes = pd.factorize(values[firsts], use_na_sentinel=False)[0]
         log_chance += np.log(np.bincount(codes)[codes] / len(firsts))
-    unlikely = log_chance + np.log(len(firsts)) < np.log(_MAX_EXPECTED_MATCHES)
+    unlikely = log_chance + np.log(len(firsts)) < np.log(max_matches)
     repeats = repeats[unlikely[places[repeats]]]
     originals = firsts[places[repeats]]
 

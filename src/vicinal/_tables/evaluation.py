@@ -12,7 +12,6 @@ from sklearn import metrics
 from vicinal._tables.assessment import Assessment
 from vicinal._tables.decisions import bounds, decide, positive_class, read_threshold
 from vicinal._tables.models import TableClassifier, TableRegressor
-from vicinal._tables.parsing import Floats
 from vicinal._tables.scores import area_under_curve
 
 _N_BINS = 10
@@ -98,7 +97,7 @@ class Evaluation:
             results["probability"] = probabilities[:, self.positive]
         return results
 
-    def _number_results(self, rows: Assessment, truth: Floats) -> dict[str, np.ndarray]:
+    def _number_results(self, rows: Assessment, truth: np.ndarray) -> dict[str, np.ndarray]:
         low, high = bounds(rows, self.confidence).T
         covered = (low <= truth) & (truth <= high)
         return {"truth": truth, "prediction": rows.labels(), "covered": covered, "size": high - low}

@@ -69,16 +69,14 @@ class FittedState:
     @cached_property
     def seen(self) -> dict[str, tuple[ColumnParser, float]]:
         """For the column of each shift: how to read it, and the greatest value in training."""
-        seen, encoders = {}, {column.name: column for column in self.predictor.encoder.columns}
+        seen = {}
         for shift in self.shifts:
             name, cells = shift.column, self.origin.table[shift.column]
-            source: ColumnParser = ColumnParser(name, "date", [])
-            if shift.kind == "group" and not isinstance(
-                source := encoders.get(name), CategoryEncoder
-            ):
+            parser = ColumnParser(name, "date", [])
+            if shift.kind == "group":
                 text = cells if isinstance(cells, Text) else as_text(pd.Series(cells))
-                source = ColumnParser(name, "category", list(text.key_counts()))
-            seen[name] = source, float(np.nanmax(source.read(cells).values))
+                parser = ColumnParser(name, "category", list(text.key_counts()))
+            seen[name] = parser, float(np.nanmax(parser.read(cells).values))
         return seen
 
     def to_state(self) -> dict[str, Any]:

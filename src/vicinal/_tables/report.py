@@ -117,7 +117,7 @@ def _cautions(summary: Summary) -> Iterator[list[str]]:
         constant = "majority class" if summary.classes is not None else "mean"
         lines.append(f"The model is no better than always answering with the {constant}.")
     classes = summary.classes
-    never = [] if classes is None else classes.query("scored > 0 and predicted == 0").index
+    never: Any = [] if classes is None else classes.query("scored > 0 and predicted == 0").index
     if len(never):
         lines.append(f"On the held-out rows, the model never predicts {listed(never)}.")
     if lines:

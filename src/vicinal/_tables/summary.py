@@ -111,7 +111,7 @@ def summarize(state: FittedState) -> Summary:
         index=pd.Index(origin.names, name="column"),
     )
     if counts := report.pop("class_counts", None):
-        classes = pd.DataFrame(counts, index=pd.Index(targets.classes, name="class"))
+        classes = pd.DataFrame(counts, index=pd.Index(np.asarray(targets.classes), name="class"))
         classes.insert(1, "recall", classes.pop("found") / classes["scored"])
         report["classes"] = classes
     shifts = pd.DataFrame(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vicinal._tables.calibration import Calibration
+from vicinal._tables.columns import NumericEncoder
 from vicinal._tables.encoder import TableEncoder
 from vicinal._tables.predictor import Prediction, Predictor, TrainingSet, take_rows
 from vicinal._tables.scores import prediction_losses
@@ -85,9 +86,8 @@ def train(kind: type[Predictor], data: TrainingSet) -> Trained:
     if not folds:
         truths, held_out = [data.y[rows]], [prediction]
     calibration = Calibration.of(data, np.concatenate(truths), Prediction.joined(held_out))
-    if (
-        len(folds) > 1
-    ):  # Each fold had its own weights and k, so its distances are on another scale.
+    if len(folds) > 1:
+        # Each fold had its own weights and k, so its distances are on another scale.
         calibration = replace(calibration, distances=np.sort(prediction.distance))
     return Trained(predictor, calibration, trials)
 
@@ -104,7 +104,9 @@ def train_for_later_rows(
     if not time_columns:
         return data, trained
     columns = [
-        column.without_position() if column.name in time_columns else column  # type: ignore[union-attr]
+        column.without_position()
+        if isinstance(column, NumericEncoder) and column.name in time_columns
+        else column
         for column in data.encoder.columns
     ]
     timeless = replace(data, encoder=TableEncoder.unweighted(columns))

@@ -93,7 +93,7 @@ def _draw_predictions(axes: Axes, results: pd.DataFrame, figures: dict[str, Any]
 def _draw_errors(axes: Axes, results: pd.DataFrame, figures: dict[str, Any]) -> None:
     errors = results["prediction"] - results["truth"]
     reach = errors.abs().max() or 1.0
-    axes.hist(errors, 41, (-reach, reach), color=_style.BLUE)
+    axes.hist(errors, bins=41, range=(-reach, reach), color=_style.BLUE)
     axes.axvline(0, **_style.GUIDE)
     title = f"Mean absolute error {figures['mean_absolute_error']:,.4g}"
     axes.set(xlabel="predicted less true", ylabel="rows", title=title)

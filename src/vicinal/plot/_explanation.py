@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from vicinal._io.names import key
 from vicinal._tables.explanation import Explanation
 from vicinal._tables.report import spell_number
 from vicinal.plot import _style
@@ -15,8 +16,10 @@ from vicinal.plot import _style
 _MAX_NEIGHBORS = 20
 _MAX_COLORS = 6
 _LONGEST_TITLE = 96
-_LONGEST_CELL = 22
+_LONGEST_CELL = 28
 _GREY = "0.7"
+_OWN: dict[str, Any] = {"marker": "o", "color": "black", "mfc": "white", "ls": "", "zorder": 3}
+_ADJUSTED: dict[str, Any] = {"marker": "D", "color": "black", "ms": 5, "ls": "", "zorder": 3}
 
 
 def draw_explanation(figure: Figure, explanation: Explanation, title: str) -> None:
@@ -98,11 +101,8 @@ def _draw_each(axes: Axes, explanation: Explanation, parts: list[Any]) -> None:
         low, high = low + change.clip(max=0), high + change.clip(min=0)
     axes.axvline(values["prediction"].iloc[0], label="prediction", **_style.GUIDE)
     axes.use_sticky_edges = False
+    axes.margins(x=0.03)
     axes.set_xlabel("each neighbour, adjusted by column" + _which(explanation))
-
-
-_OWN: dict[str, Any] = {"marker": "o", "color": "black", "mfc": "white", "ls": "", "zorder": 3}
-_ADJUSTED: dict[str, Any] = {"marker": "D", "color": "black", "ms": 5, "ls": "", "zorder": 3}
 
 
 def _largest(table: pd.DataFrame, sizes: pd.Series) -> Iterator[tuple[str, pd.Series, str]]:
@@ -116,17 +116,16 @@ def _largest(table: pd.DataFrame, sizes: pd.Series) -> Iterator[tuple[str, pd.Se
 
 def _names(explanation: Explanation) -> list[str]:
     """Name each neighbour that is drawn by its identifier or row, its target and its vote."""
-    neighbors, names = explanation.neighbors[:_MAX_NEIGHBORS], []
-    for place, (row, label, vote) in enumerate(
-        neighbors[["row", "label", "vote"]].itertuples(False)
-    ):
-        identifier = (
-            None if explanation.identifiers is None else explanation.identifiers.iloc[place]
-        )
-        who = f"row {row}" if pd.isna(identifier) else str(identifier).removesuffix(".0")
+    identifiers, names = explanation.identifiers, []
+    shown = explanation.neighbors[["row", "label", "vote"]][:_MAX_NEIGHBORS]
+    for place, row, label, vote in shown.itertuples():
+        who = f"row {row}"
+        if identifiers is not None and pd.notna(identifier := identifiers[place]):
+            is_text = isinstance(identifier, str)
+            who = identifier if is_text else f"{identifiers.name} {key(identifier)}"
         what = _spelled(label) if isinstance(label, float) else label
         cells = (_style.literal(cell, _LONGEST_CELL) for cell in (who, what))
-        names.append(f"{': '.join(cells)} ({vote:.0%})")
+        names.append(f"{': '.join(cells)}, vote {vote:.1%}")
     return names
 
 
