@@ -13,7 +13,7 @@ from vicinal._search.engines.inverted_index import InvertedIndex
 from vicinal._search.engines.numpy_scan import NumpyScan
 from vicinal._search.engines.probed_scan import ProbedScan
 from vicinal._search.engines.product_scan import ProductScan
-from vicinal._search.engines.quantised_scan import Patience, QuantisedScan, reduction
+from vicinal._search.engines.quantised_scan import Patience, QuantisedScan, projection, reduction
 from vicinal._search.engines.quantised_scan import engine as quantised_engine
 from vicinal._search.engines.scipy_tree import ScipyTree
 from vicinal._search.engines.sparse_product import SparseProduct
@@ -208,9 +208,8 @@ def no_job_is_small():
 
 def dimension_reduction(rows, p):
     """The transform that would reduce these rows, under the norm with this p."""
-    return (reduction.projected if p == 2 else reduction.pooled)(
-        rows, DataProfile.of(rows), refines=False
-    )
+    profile = DataProfile.of(rows)
+    return projection.projected(rows, profile) if p == 2 else reduction.pooled(rows, profile, False)
 
 
 def partition_of(rows, leaf_size, threads=1):

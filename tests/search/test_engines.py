@@ -80,6 +80,35 @@ def test_dimension_reduction_lengthens_no_distance(order, most_axes):
     assert (charted <= chart.stretch * true + slack[:, None]).all()
 
 
+def falling(n_rows, n_columns, power, seed=0):
+    """Rows whose variance falls off along their principal axes, none of which is a column."""
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(n_columns, n_columns)))[0]
+    scales = np.arange(1.0, n_columns + 1) ** -power
+    return np.random.default_rng(seed).normal(size=(n_rows, n_columns)) * scales @ turn + 1
+
+
+def test_a_falling_spectrum_is_reduced():
+    rows, queries = falling(9000, 200, 1), falling(20, 200, 1, seed=1)
+    seen = assert_is_the_full_scan(rows, queries, "euclidean", "auto")
+    assert {"dimension reduction", "refinement codes"} <= seen
+
+
+def test_rows_whose_neighbours_differ_along_most_axes_are_not_reduced():
+    assert dimension_reduction(falling(9000, 200, 0.3), 2) is None
+
+
+def test_the_length_of_the_rest_tightens_the_bound_and_lengthens_no_distance():
+    rows = falling(9000, 200, 0.9)
+    transform, centre = dimension_reduction(rows, 2), rows.mean(axis=0)
+    # The bound is tightest for points on one ray, and rounding counts most for close points.
+    rows = centre + np.vstack([(rows[:40] - centre) * factor for factor in (1, 1 + 1e-7, 50, 1e9)])
+    points, slack = transform.apply(rows)
+    reduced = np.linalg.norm(points[:, None].astype(float) - points, axis=2)
+    allowed = transform.stretch * np.linalg.norm(rows[:, None] - rows, axis=2) + slack[:, None]
+    assert (reduced <= allowed).all()
+    assert (reduced.diagonal(120) > 0.995 * allowed.diagonal(120)).all()
+
+
 @pytest.mark.parametrize("n_columns", [128, 131, 700])
 def test_codes_at_their_largest_do_not_overflow(n_columns):
     rng = np.random.default_rng(0)

@@ -167,6 +167,8 @@ elif HAS_NEON:
 else:
     _GAPS = _Method(I64, 2, 4, _gaps_x86 if "+sse2" in FEATURES else _gaps_portable)
 
+# About how many times as long a product of codes takes as under AVX-512.
+CODE_COST = 16 // _DOT.lanes * (1 if _DOT.add in (_dot_vnni, _dot_sdot) else 1.5)
 DOT_TILE, GAP_TILE = _DOT.lanes * _DOT.registers, _GAPS.lanes * _GAPS.registers
 
 # With 16-bit sums, one takes axes 0 and 1 of every four and the other axes 2 and 3. They wrap

@@ -28,7 +28,7 @@ class DataProfile(NamedTuple):
     centre: np.ndarray
     scale: float  # a usual distance from the centre
     differences: np.ndarray  # from some points to their nearest in the sample, in units of `scale`
-    share: float  # of the rows, in the sample
+    n_rows: int
 
     @classmethod
     def of(cls, rows: np.ndarray, transform: Transform | None = None) -> "DataProfile":
@@ -60,5 +60,9 @@ class DataProfile(NamedTuple):
                 centre,
                 scale,
                 (points[:_QUERIES] - points[distances.argmin(axis=1)]) / scale,
-                len(points) / len(rows),
+                len(rows),
             )
+
+    def nearer(self, sample_size: int = _ROWS) -> float:
+        """The distance of a neighbour among all the rows, over that of the nearest in a sample."""
+        return min(1.0, _NEAREST * sample_size / self.n_rows) ** (1 / max(self.dimension, 1))

@@ -64,7 +64,9 @@ class ProbedScan(Engine):
         selector = query.selector._replace(cells=EVERY_ROW.cells, probed=EVERY_ROW.probed)
         output = Output.empty(m, query.width)
         results = result_set(query._replace(selector=selector), output, np.arange(m), m)
-        shortlist = Shortlist.of(m, query.width, NoRefinement(), 1, Patience(np.inf, False))
+        shortlist = Shortlist.of(
+            m, query.width, NoRefinement(), self._rows.shape, Patience(np.inf, False)
+        )
         scratch = shortlist, Workspace.of(context.points)
         arguments = self._tree, self._lower_bound, context, results, *scratch
         progress, visitors = np.zeros(2, np.int64), np.empty(m, np.uint32)

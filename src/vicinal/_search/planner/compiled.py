@@ -18,7 +18,9 @@ NARROW = 6  # with no more columns than this, a tree always wins
 PROFILE_FROM = 2048  # rows; fewer make one cell of the quantised scan, which has nothing to prune
 _REDUCE_FROM = 8192  # rows; with fewer, choosing the axes costs more than it saves
 _REDUCE_UP_TO = 4096  # columns; choosing among more takes memory in their square
-_REFINE_FROM = 256  # columns; narrower rows are as quick to measure as their refinement codes
+_AXES_PER_RANK = 4  # with fewer columns than this for each main direction, none can be spared
+# Columns. Narrower rows are as quick to measure as their refinement codes, unless many pass.
+_REFINE_FROM, _REFINE_REDUCED_FROM = 256, 100
 # In queries of the product scan: one pass over the rows, and the making of 8-bit codes.
 _PASS, _BUILD = 30, 320
 _CROWDED = 0.35  # from this crowding on, boxes prune little, and codes take twice as long to pay
@@ -64,8 +66,9 @@ def choose(rows: Any, metric: Metric, algorithm: str, profile: Any, load: int) -
         return Plan("product_scan")
     if n <= PROFILE_FROM or not isinstance(norm, Euclidean | Manhattan):
         return Plan("quantised_scan")
-    reduces = n >= _REDUCE_FROM and max(48, 8 * profile().rank) <= d <= _REDUCE_UP_TO
-    return Plan("quantised_scan", bool(reduces), d >= _REFINE_FROM and norm == metric.norm)
+    reduces = n >= _REDUCE_FROM and max(48, _AXES_PER_RANK * profile().rank) <= d <= _REDUCE_UP_TO
+    refines = d >= (_REFINE_REDUCED_FROM if reduces else _REFINE_FROM)
+    return Plan("quantised_scan", bool(reduces), refines and norm == metric.norm)
 
 
 def build(
@@ -106,18 +109,24 @@ def _quantised_scan(
     plan: Plan, rows: np.ndarray, metric: Metric, profile: Any, threads: int
 ) -> Engine:
     from vicinal._search.engines import quantised_scan
-    from vicinal._search.engines.quantised_scan import Patience, RefinementCodes, reduction
+    from vicinal._search.engines.quantised_scan import (
+        Patience,
+        RefinementCodes,
+        projection,
+        reduction,
+    )
 
     transform, norm = metric.transform(rows), _scanned_norm(metric)
     points, fallback = transformed(transform, rows, threads)[0], _unindexed(rows, metric, transform)
     (n, d), reduced, codes, cell_size = points.shape, None, None, PROFILE_FROM
     if norm != metric.norm:
         transform = transforms.unchanged(d, d ** (1 / 2 - 1 / metric.norm.p), 1.0)
-    if plan.reduces:
-        reduce = reduction.projected if isinstance(norm, Euclidean) else reduction.pooled
-        reduced = reduce(points, profile(), plan.refines)
+    if plan.reduces and isinstance(norm, Euclidean):
+        reduced = projection.projected(points, profile())
+    elif plan.reduces:
+        reduced = reduction.pooled(points, profile(), plan.refines)
     # The index of a memory map must stay small, so it has room for one set of full codes.
-    if plan.refines and (reduced or not is_mapped(rows)):
+    if plan.refines and (reduced or (d >= _REFINE_FROM and not is_mapped(rows))):
         codes = RefinementCodes(points, norm, transform, profile(), threads)
     if reduced is not None:
         transform = transforms.stacked(transform, reduced)

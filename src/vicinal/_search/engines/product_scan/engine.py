@@ -80,7 +80,7 @@ class ProductScan(Engine):
         work.queries[:m], work.offsets[:m] = np.arange(m), bound.offsets
         work.units[:m] = frame.per_unit**-2
         results = result_set(query, output, places, m)
-        shortlist = Shortlist.of(m, k, NoRefinement(), len(self.rows), Patience(0, False))
+        shortlist = Shortlist.of(m, k, NoRefinement(), self.rows.shape, Patience(0, False))
         needed = shortlist.allowance[0]
 
         # Where ties can be ruled out, a short first strip sets the limit that does so.

@@ -89,9 +89,7 @@ class QuantisedScan(PartitionedEngine):
         """Search the cells that start within `part`, and say which queries were given up."""
         m, codes = len(places), self._refinement_codes
         refinement = codes.for_queries(context.queries) if codes else NoRefinement()
-        shortlist = Shortlist.of(
-            m, query.k or 0, refinement, part.stop - part.start, self._patience
-        )
+        shortlist = Shortlist.of(m, query.k or 0, refinement, self.rows[part].shape, self._patience)
         traversal, work = Traversal.of(part, m, self._depth), Workspace.of(context.points)
         results = result_set(query, output, places, m)
         while not sweep(

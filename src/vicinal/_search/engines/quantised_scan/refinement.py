@@ -37,7 +37,7 @@ from vicinal._search.profile import DataProfile
 from vicinal._search.result_sets.ordering import RUN
 from vicinal._search.threads import pieces, run
 
-_AHEAD = 2  # rows that are fetched before their turn
+_AHEAD = 2048  # bytes of codes that are fetched before their turn
 
 
 class RefinementCodes:
@@ -76,6 +76,9 @@ class NoRefinement(NamedTuple):
     def cost(self) -> float:
         return 0.0
 
+    def takes_all(self, context: QueryContext) -> bool:
+        return False
+
     def keep(self, rows: np.ndarray, context: QueryContext, query: int, distance: float) -> int:
         return len(rows)
 
@@ -94,6 +97,13 @@ class Refinement(NamedTuple):
         """Of checking one row, in true distances."""
         return 0.15
 
+    def takes_all(self, context: QueryContext) -> bool:
+        """Whether checking a whole list is quicker than sorting out its most promising rows.
+
+        Bounds from reduced points say little of which rows those are.
+        """
+        return context.points.shape[1] < context.queries.shape[1]
+
     def keep(self, rows: np.ndarray, context: QueryContext, query: int, distance: float) -> int:
         """Move the rows that may lie within `distance` to the front, and count them."""
         if distance == np.inf:
@@ -102,10 +112,12 @@ class Refinement(NamedTuple):
         reach = (self.stretch * length + self.slack[query]) * self.per_unit
         point, kept, width = self.differences[query], uint64(0), self.codes.shape[1]
         rounding = 1 + (width / RUN + 64) * 2.0**-23
-        for row in rows[:_AHEAD]:
+        lead = 1 + _AHEAD // width
+        for row in rows[:lead]:
+            prefetch(self.facts, 2 * row)
             fetch_row(self.codes, row)
         for i in range(len(rows)):
-            row, ahead = rows[uint64(i)], rows[uint64(lesser(i + _AHEAD, len(rows) - 1))]
+            row, ahead = rows[uint64(i)], rows[uint64(lesser(i + lead, len(rows) - 1))]
             prefetch(self.facts, 2 * ahead)
             scale, totals = self.facts[row, 0], splat(float32(0), RUN)
             for axis in range(0, width, RUN):

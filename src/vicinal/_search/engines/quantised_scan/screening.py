@@ -68,7 +68,7 @@ def screen(
     store(scores, count, splat(np.float32(np.inf), RUN))
     # Until there is a limit, every row would pass. So the k best go first, and set one.
     opening = shortlist.limits[query] == np.inf and 2 * k < count
-    judges, wasted = opening and shortlist.judges_first_strip, -k
+    judges, wasted = opening and shortlist.is_even, -k
     if opening:
         own_row = len(results.selector.own_rows) > 0
         ceiling = _about_kth_score(scores, count, k + own_row, work.passed)

@@ -31,8 +31,10 @@ from vicinal._search.result_sets import ResultSet
 from vicinal._search.result_sets.ordering import FEW, RUN, about_kth, keep_within
 
 _TOGETHER = 8  # rows measured side by side, so that their sums overlap
-# A list is reranked at 4 k + 192 rows: a longer one leaves the limit too high for too long.
-_FULL_PER_NEIGHBOUR, _FULL_BASE = 4, 192
+# A list is reranked at 4 k + 192 rows: a longer one leaves the limit too high for too long. But
+# each rerank measures k rows, so lists of wide rows grow by k for every 32 columns, up to 16 k.
+_FULL_PER_NEIGHBOUR, _MOST_PER_NEIGHBOUR, _FULL_BASE, _FULL_COLUMNS = 4, 16, 192, 32
+_SETTLED = 3  # times k rows measured, after which a limit falls only slowly
 GIVEN_UP = -np.inf  # in place of a limit, so that no row passes
 
 
@@ -40,8 +42,9 @@ class Patience(NamedTuple):
     """When a query is given up."""
 
     share: float  # of the rows, that it may measure beyond those that a perfect bound would pass
-    # Whether any strip is like the rest, so that a bound that fails on the first will fail on all.
-    judges_first_strip: bool
+    # Whether a query's own cell is much like any other. Then a bound that fails on the first strip
+    # will fail on all, and a low limit is of no use for skipping cells.
+    is_even: bool
 
 
 class Shortlist(NamedTuple):
@@ -55,13 +58,16 @@ class Shortlist(NamedTuple):
     spent: np.ndarray  # (1,): the most seconds that measuring has taken since the last pause
     measured: np.ndarray  # (queries,): the work so far, in true distances
     allowance: np.ndarray  # (1,): the work after which a query is given up
-    judges_first_strip: bool
+    is_even: bool
 
     @classmethod
     def of(
-        cls, n_queries: int, k: int, refinement: Any, n_rows: int, patience: Patience
+        cls, n_queries: int, k: int, refinement: Any, scanned: tuple[int, ...], patience: Patience
     ) -> "Shortlist":
-        full = _FULL_PER_NEIGHBOUR * k + _FULL_BASE
+        """`scanned` is the shape of the rows that will be scanned."""
+        n_rows, n_columns = scanned
+        factor = min(max(_FULL_PER_NEIGHBOUR, n_columns // _FULL_COLUMNS), _MOST_PER_NEIGHBOUR)
+        full = min(factor * k, n_rows) + _FULL_BASE
         shape = n_queries, full + STRIP + RUN
         sizes, limits = np.zeros(n_queries, np.int64), np.empty(n_queries)
         chosen = np.empty(shape[1], np.uint32)
@@ -69,9 +75,7 @@ class Shortlist(NamedTuple):
         # In a random order, the i-th row is among the k best so far with chance k / i.
         needed = (k + _TOGETHER) * (2 + math.log(max(n_rows / (k + _TOGETHER), 1)))
         counters = np.zeros(1), np.zeros(n_queries), np.array([needed + patience.share * n_rows])
-        return cls(
-            *lists, sizes, limits, full, chosen, refinement, *counters, patience.judges_first_strip
-        )
+        return cls(*lists, sizes, limits, full, chosen, refinement, *counters, patience.is_even)
 
     def give_up(self, query: int) -> None:
         self.sizes[query], self.limits[query] = 0, GIVEN_UP
@@ -86,10 +90,12 @@ def rerank(
 ) -> None:
     """Measure the most promising rows, and then others until at most `keep` are left waiting."""
     bounds, rows, k = shortlist.bounds[query], shortlist.rows[query], results.k()
-    size, wanted = shortlist.sizes[query], greater(k, _TOGETHER // 2)
+    size, wanted, is_first = shortlist.sizes[query], greater(k, _TOGETHER // 2), True
+    if shortlist.refinement.takes_all(context) and shortlist.measured[query] > _SETTLED * k:
+        wanted = size + 1
     while True:
         size = keep_within(bounds, rows, 0, size, shortlist.limits[query])
-        if size == 0 or (size <= keep and wanted > greater(k, _TOGETHER // 2)):
+        if size == 0 or (size <= keep and not is_first):
             break
         if shortlist.measured[query] > shortlist.allowance[0]:
             return shortlist.give_up(query)
@@ -113,5 +119,6 @@ def rerank(
         )
         results.tighten(query, offered, True)
         shortlist.limits[query] = context.limit(query, results.limits[query])
+        is_first = False
         wanted = greater(wanted + wanted // 2, FEW) if k <= FEW else wanted + 1
     shortlist.sizes[query] = size

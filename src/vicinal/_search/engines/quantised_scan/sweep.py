@@ -105,7 +105,8 @@ def sweep(
                     return False
             done = 0
         for query in range(uint64(n_queries)):
-            if round_ == _ROUNDS or shortlist.sizes[query] > 2 * results.k():
+            is_due = not shortlist.is_even and shortlist.sizes[query] > 2 * results.k()
+            if round_ == _ROUNDS or is_due:
                 keep = 0 if round_ == _ROUNDS else shortlist.full // 2
                 rerank(shortlist, context, results, uint32(query), keep)
             if round_ == _ROUNDS:
