@@ -71,7 +71,7 @@ class KNeighborsMixin(NeighborsBase):
         index = self._fitted().index
         queries = self._validate_queries(X, index)
         selector = selector_of(index, queries, among, same, different)
-        limits = check_max_distance(max_distance, queries)
+        limits = None if max_distance is None else check_max_distance(max_distance, queries)
         distances, rows = self._nearest(index, queries, n_neighbors, selector, limits)
         return (distances, rows) if return_distance else rows
 

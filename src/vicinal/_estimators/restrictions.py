@@ -28,10 +28,8 @@ def selector_of(
     )
 
 
-def check_max_distance(max_distance: Any, queries: Any) -> np.ndarray | None:
-    """Return one distance, or one for each query, as an array. None stays."""
-    if max_distance is None:
-        return None
+def check_max_distance(max_distance: Any, queries: Any) -> np.ndarray:
+    """Return one distance, or one for each query, as an array."""
     limits, n_queries = np.asarray(max_distance), queries.shape[0]
     if limits.dtype.kind not in "iuf":
         raise TypeError(f"max_distance must be a number; got {max_distance!r}.")

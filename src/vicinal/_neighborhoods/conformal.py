@@ -80,10 +80,11 @@ def prediction_sets(
     numbers = np.arange(queries.shape[0])
     for places, wider, voters in _with_extra_neighbors(voting, queries, width):
         for sets, plurality, threshold in zip(outputs, voting.aggregators, thresholds, strict=True):
-            codes = plurality.codes[wider.rows]
-            passing = np.flatnonzero(_class_scores(wider, voters, plurality) <= threshold[codes])
-            sets[numbers[places][wider.owners[passing]], codes[passing]] = True
-            sets[numbers[places], plurality.predict(voters)] = True
+            limits = threshold[plurality.codes[wider.rows]] if per_class else threshold[0]
+            passing = np.flatnonzero(_class_scores(wider, voters, plurality) <= limits)
+            here = numbers[places]
+            sets[here[wider.owners[passing]], plurality.codes[wider.rows[passing]]] = True
+            sets[here, plurality.predict(voters)] = True
     return outputs
 
 
