@@ -151,8 +151,10 @@ class AdjustedVote(Predictor):
             positions_of(trend.features, take_rows(self._parsed_table, neighbors))
         )
         end = trend.effects(positions_of(trend.features, parsed_table)[:, queries])
-        scores = (sum(effects.values(), trend.intercept) for effects in (start, end))
-        slopes = trend.link.slopes(*scores, chosen=chosen)
+        start_scores, end_scores = (
+            sum(effects.values(), trend.intercept) for effects in (start, end)
+        )
+        slopes = trend.link.slopes(start_scores, end_scores, chosen)
         return {name: ((end[name] - start[name]) * slopes).sum(axis=1) for name in start}
 
     @cached_property
@@ -205,7 +207,7 @@ class _Rule:
     def summarize(self, neighbors: Neighborhoods, k: int, weights: str) -> Prediction:
         """Return the neighbours' mean of y - strength * g(x), which needs nothing of the query."""
         plain = vote.predict_from(self._data, neighbors, k, weights)
-        if self._trends is None:
+        if self._trends is None or plain.probabilities is None:
             return plain
         voters = Ranking(neighbors, include_ties=True).at(k).weighted(weights)
         means = plain.probabilities - self._strength * _means(voters, self._trends)

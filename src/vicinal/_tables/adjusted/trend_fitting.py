@@ -176,7 +176,7 @@ def _folds(data: TrainingSet, n_outputs: int) -> list[Fold]:
     for train, test in data.validation.folds(N_PERIODS):
         if len(train) >= _MIN_ROWS / 2:
             folds.append((train, test))
-        if sum(len(test) for _, test in folds) >= _ENOUGH_HELD_OUT / np.sqrt(n_outputs):
+        if sum(len(test) for _, test in folds) >= _ENOUGH_HELD_OUT / n_outputs**0.5:
             break
     return folds
 
