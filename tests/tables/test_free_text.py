@@ -44,6 +44,15 @@ def test_sentences_that_are_declared_a_category_are_still_read_as_text():
     assert model.score(messages(200, seed=1), "topic") > 0.95
 
 
+def test_single_words_are_text_only_if_declared_and_codes_never_are():
+    table = messages(150).assign(text=lambda t: t["text"].str.replace(" ", ""))
+    table["code"] = [f"{row} May 2020 10:30" for row in range(150)]
+    with pytest.raises(ValueError, match=r"'text': identifier, 'code': identifier"):
+        TableClassifier().fit(table, "topic")
+    columns = TableClassifier().fit(table.astype("category"), "topic").summary().columns
+    assert columns["read_as"].tolist() == ["text", "category"]
+
+
 def test_text_and_numbers_work_together():
     table = messages(900).assign(size=np.random.default_rng(1).normal(size=900))
     table["y"] = table.pop("topic").map({"money": -1, "travel": 0, "food": 1}) + table["size"]

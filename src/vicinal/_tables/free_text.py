@@ -25,7 +25,7 @@ from vicinal._tables.columns import ColumnEncoder
 from vicinal._tables.encoder import TableEncoder
 from vicinal._tables.parsing import Floats, ParsedColumn
 from vicinal._tables.predictor import TrainingSet
-from vicinal._tables.text import MAX_CHARACTERS, TfIdf
+from vicinal._tables.text import TfIdf
 from vicinal._tables.validation import Rows
 
 WIDTH = 512
@@ -41,9 +41,8 @@ _TEST_ROWS, _TEST_NEIGHBORS = 3_000, 10
 _MIN_EVIDENCE = 3.5
 
 
-def mean_words(counts: Counter[str]) -> float:
-    """Return about how many words a column's labels have, in any script."""
-    labels = [label[:MAX_CHARACTERS] for label, _ in counts.most_common(1000)]
+def mean_words(labels: list[str]) -> float:
+    """Return about how many words a label has, in any script."""
     parts = (_WITHOUT_SPACES.subn(" ", label) for label in labels)
     return float(np.mean([len(spaced.split()) + n_others / 2 for spaced, n_others in parts]))
 

@@ -16,10 +16,12 @@ from vicinal._tables.cells import RawColumn, Text, as_text
 from vicinal._tables.columns import CategoryEncoder, ColumnEncoder, ColumnParser, NumericEncoder
 from vicinal._tables.free_text import TextEncoder, mean_words
 from vicinal._tables.parsing import TRUTH_WORDS, Floats, ParsedColumn
+from vicinal._tables.text import MAX_CHARACTERS
 
 _FEW = 20  # So few distinct values are never taken for identifiers.
 _WORDS_IN_A_SENTENCE = 5
 _WORDS_IN_A_PHRASE = 2.5  # On average. Most names of people have fewer, and are identifiers.
+_LETTERS_PER_DIGIT = 4
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|key|index|idx|number|no|nr|row|row[\W_]?(names?|num|id)|"
     r"unnamed: \d+)\W*$)|[a-z]I[dD]$"
@@ -63,7 +65,7 @@ def infer(name: str, cells: RawColumn, declared_category: bool = False) -> Used 
 
     counts = cells.key_counts()
     if declared_category and len(counts) > 1:
-        return (_text if _is_free_text(counts) else _category)(name, cells, counts)
+        return (_text if _is_free_text(counts, min_words=0) else _category)(name, cells, counts)
     if all(level in TRUTH_WORDS or level in MISSING_WORDS for level in counts):
         return _scale(ColumnParser(name, "boolean", []), cells)
     dates = ColumnParser(name, "date", [])
@@ -157,14 +159,21 @@ def _rarely_repeat(counts: Counter[str]) -> bool:
     return len(counts) > max(_FEW, counts.total() / 2) or counts.total() == len(counts) > 2
 
 
-def _is_free_text(counts: Counter[str]) -> bool:
+def _is_free_text(counts: Counter[str], min_words: float = _WORDS_IN_A_PHRASE) -> bool:
     """Tell whether labels are sentences of which many occur once, or phrases that rarely repeat."""
     if len(counts) < 2:
         return False
-    n_words, n_single = mean_words(counts), list(counts.values()).count(1)
+    sample = [label[:MAX_CHARACTERS] for label, _ in counts.most_common(1000)]
+    n_words, n_single = mean_words(sample), list(counts.values()).count(1)
     if n_words >= _WORDS_IN_A_SENTENCE and n_single >= len(counts) / 3:
         return True
-    return n_words >= _WORDS_IN_A_PHRASE and _rarely_repeat(counts)
+    if n_words < min_words or not _rarely_repeat(counts):
+        return False
+    # Codes and times are no text: their digits would only reveal the order of the rows.
+    characters = "".join(sample)
+    return sum(map(str.isalpha, characters)) > _LETTERS_PER_DIGIT * sum(
+        map(str.isdigit, characters)
+    )
 
 
 def _text(name: str, cells: Text, counts: Counter[str]) -> Used:

@@ -193,7 +193,7 @@ def _screened(problem: _Problem, rows: Rows) -> _Problem:
         bins = (positions[rows] * coarsening).astype(np.intp)
         counts = np.bincount(bins)
         squares = sum(np.bincount(bins, column) ** 2 for column in targets.T)
-        freedom = max(1, np.count_nonzero(counts) - 1)
+        freedom = max(1, int(np.count_nonzero(counts)) - 1)
         chi_square = (squares / np.maximum(counts, 1)).sum() / variance
         evidence.append((chi_square - freedom) / np.sqrt(freedom))
     return problem.only(np.argsort(evidence, kind="stable")[-count:].tolist())
