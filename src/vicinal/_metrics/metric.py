@@ -13,6 +13,8 @@ from vicinal._metrics.transforms import UNDERFLOW, Transform, rounding
 # Maps queries to a lower and an upper bound on each distance, both of shape (queries, rows).
 Bounds = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
+_TRIAL_ROWS = 23  # odd, since SciPy takes rows a few at a time and the rest singly
+
 
 class Powers(NamedTuple):
     """The distance ``sum(weights * abs(scales * differences)**p) ** (1 / p)``."""
@@ -114,6 +116,20 @@ class Metric:
         terms = self._terms(Pairs(pairs.by_column(rows), pairs.by_column(queries))).T
         totals = terms.sum(axis=1, keepdims=True)
         return np.divide(terms, totals, out=np.zeros(terms.shape), where=totals > 0)
+
+    def _bounds_from_scipy(self, rows: np.ndarray, name: str) -> Bounds:
+        """Bounds from SciPy's distance of this name. They are exact if it has the formula's bits.
+
+        It has where it adds the same terms in the same order, with no fused multiply-add. That
+        depends on its release and the CPU, but not on the values, so a trial on noise shows it.
+        """
+        params = {"w": self.params["w"]} if "w" in self.params else {}
+        # Some values are equal, as Hamming distance needs, and none is exact in binary.
+        noise = np.random.default_rng(0).integers(1, 7, (_TRIAL_ROWS, rows.shape[1])) / 7
+        tried, estimate = from_scipy(noise, name, **params), from_scipy(rows, name, **params)
+        if np.array_equal(tried(noise[:3]), self.pairwise(noise, noise[:3])):
+            return lambda queries: exactly(estimate(queries))
+        return lambda queries: to_rounding(estimate(queries), 2 * rows.shape[1])
 
     def _measure(self, pairs: Pairs) -> np.ndarray:
         """Run the formula in NumPy."""

@@ -102,10 +102,13 @@ class Lists(NamedTuple):
         totals[is_used] = np.add.reduceat(terms, self.starts[:-1][is_used], dtype=np.float64)
         return totals
 
+    def totals_in_order(self, terms: np.ndarray) -> np.ndarray:
+        """The same, added in order as a formula does, which is slower."""
+        totals = np.bincount(owners(self.starts), terms, len(self.starts) - 1)
+        return totals.astype(np.float64, copy=False)
+
     def squares(self) -> np.ndarray:
-        """The sum of each list's squares, added in order as the formula does."""
-        squares = np.bincount(owners(self.starts), self.values * self.values, len(self.starts) - 1)
-        return squares.astype(np.float64, copy=False)
+        return self.totals_in_order(self.values * self.values)
 
     def part(self, block: slice) -> Self:
         """A run of the lists."""

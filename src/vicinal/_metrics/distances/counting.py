@@ -9,7 +9,7 @@ from vicinal._blas import matmul
 from vicinal._jit import jittable
 from vicinal._metrics import norms, transforms
 from vicinal._metrics.formulas import Lanes, Summed, Whole
-from vicinal._metrics.metric import Bounds, Metric, exactly, from_scipy, to_rounding
+from vicinal._metrics.metric import Bounds, Metric, exactly, from_scipy
 from vicinal._metrics.pairs import Pairs, ordered_sum
 from vicinal._metrics.transforms import Transform
 
@@ -149,8 +149,7 @@ class HammingMetric(CountingMetric):
         if self.params:
             if not self.params["w"].any():
                 return super().bounds(rows)
-            weighted = from_scipy(rows, "hamming", **self.params)
-            return lambda queries: to_rounding(weighted(queries), n_columns)
+            return self._bounds_from_scipy(rows, "hamming")
 
         def one_hot(rows: np.ndarray) -> np.ndarray:
             return np.hstack([rows == value for value in values], dtype=_counting_type(n_columns))

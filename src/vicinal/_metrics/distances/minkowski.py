@@ -6,7 +6,7 @@ import numpy as np
 
 from vicinal._metrics import norms, transforms
 from vicinal._metrics.formulas import Lanes, Summed, Whole
-from vicinal._metrics.metric import Bounds, Metric, Powers, exactly, from_scipy, to_rounding
+from vicinal._metrics.metric import Bounds, Metric, Powers, from_scipy, to_rounding
 from vicinal._metrics.norms import Norm
 from vicinal._metrics.pairs import Pairs, pairwise
 from vicinal._metrics.transforms import Transform
@@ -103,9 +103,9 @@ class MinkowskiMetric(Metric):
             return _power_bounds(rows, self._p, self.powers.scales)
         if self._p not in _SCIPY_NAMES:
             return super().bounds(rows)
-        estimate = from_scipy(rows, _SCIPY_NAMES[self._p])
-        if self._p == np.inf:
-            return lambda queries: exactly(estimate(queries))
+        if self._p != 2:
+            return self._bounds_from_scipy(rows, _SCIPY_NAMES[self._p])
+        estimate = from_scipy(rows, "euclidean")  # whose squares may vanish, unlike the formula's
         return lambda queries: to_rounding(estimate(queries), rows.shape[1])
 
     def _measure(self, pairs: Pairs) -> np.ndarray:
@@ -216,8 +216,7 @@ class SquaredEuclideanMetric(Metric):
         return transforms.unchanged(rows.shape[1], stretch=1.0, power=0.5)
 
     def bounds(self, rows: np.ndarray) -> Bounds:
-        estimate = from_scipy(rows, "sqeuclidean", **self.params)
-        return lambda queries: to_rounding(estimate(queries), rows.shape[1])
+        return self._bounds_from_scipy(rows, "sqeuclidean")
 
 
 def power_terms(differences: np.ndarray, p: float) -> np.ndarray:

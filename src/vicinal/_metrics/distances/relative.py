@@ -6,7 +6,7 @@ import numpy as np
 
 from vicinal._metrics import norms
 from vicinal._metrics.formulas import Lanes, Summed
-from vicinal._metrics.metric import Bounds, Metric, from_scipy, to_rounding
+from vicinal._metrics.metric import Bounds, Metric, exactly, from_scipy, to_rounding
 from vicinal._metrics.transforms import UNDERFLOW, Transform, Transformed, middle
 
 # The bound is tried on data of these sizes. A scan is as quick as a tree on any other.
@@ -97,12 +97,16 @@ class BrayCurtisMetric(_RelativeMetric):
 
     def bounds(self, rows: np.ndarray) -> Bounds:
         weights = self.formula.terms.weights
-        differences, sizes = from_scipy(rows, "cityblock", **self.params), _sizes(rows, weights)
+        sizes, differences = _sizes(rows, weights), from_scipy(rows, "cityblock", **self.params)
+        # Counts add up with no rounding, which saves measuring the many of them that tie.
+        is_whole = not self.params and _are_counts(rows, sizes)
 
         def bounds(queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            estimates = differences(queries)
-            totals = sizes + _sizes(queries, weights)[:, None]
+            query_sizes = _sizes(queries, weights)
+            estimates, totals = differences(queries), sizes + query_sizes[:, None]
             estimates /= np.maximum(totals, np.finfo(np.float64).smallest_subnormal, out=totals)
+            if is_whole and _are_counts(queries, query_sizes):
+                return exactly(estimates)
             return to_rounding(estimates, 2 * rows.shape[1])
 
         return bounds
@@ -133,9 +137,13 @@ class CanberraMetric(_RelativeMetric):
         return Transform(apply, 1.0, 1.0, relative=True)
 
     def bounds(self, rows: np.ndarray) -> Bounds:
-        estimate = from_scipy(rows, "canberra", **self.params)
-        return lambda queries: to_rounding(estimate(queries), rows.shape[1])
+        return self._bounds_from_scipy(rows, "canberra")
 
 
 def _sizes(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.einsum("ij,j->i", np.abs(rows, dtype=np.float64), weights)
+
+
+def _are_counts(rows: np.ndarray, sizes: np.ndarray) -> bool:
+    """Whether the values are whole numbers, whose sums float64 holds exactly."""
+    return bool(sizes.max() < 2.0**52 and (np.rint(rows) == rows).all())

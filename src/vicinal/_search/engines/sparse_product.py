@@ -18,7 +18,7 @@ from vicinal._search.engines import Engine
 from vicinal._search.postings import ByColumn, Encoded, Lists, Minima, Postings, first_term
 from vicinal._search.query import Query
 from vicinal._search.results import Output, in_blocks
-from vicinal._search.selection import covering
+from vicinal._search.selection import covering, within_but_late_ties
 from vicinal._search.threads import pieces
 
 _TABLE = 2**18  # bounds held at once, few enough to stay in the processor's cache
@@ -26,6 +26,7 @@ _TABLES_PER_TASK = 16
 _MEASURED_VALUES = 2**18  # copied out at a time to be measured
 # Measuring one pair takes about as long as going through this many rows by column.
 _PAIR_COST = 40
+_LINE_COST = 128  # of going by column for one query at all, in pairs
 
 
 class SparseProduct(Engine):
@@ -34,7 +35,7 @@ class SparseProduct(Engine):
         self._postings = postings = Postings(rows, metric)
         # Whole numbers that are small enough add up with no rounding at all.
         self._is_whole = not postings.of_directions and _is_whole(rows.data, postings.halves)
-        self._halves = postings.halves
+        self._halves, self._empty_rows = postings.halves, np.flatnonzero(np.diff(rows.indptr) == 0)
         self._per_table = max(1, _TABLE // max(postings.common.shape))
         if postings.of_directions:
             self._halves = np.full(rows.shape[0], 0.5)  # a zero row too is at 1 from the others
@@ -49,16 +50,21 @@ class SparseProduct(Engine):
         shrunk = self._halves * (1 - encoded.error * (not is_exact))
         # Under cosine with no negative value, rows with no overlap are at exactly 1.
         is_signed = self._postings.any_negative or queries.values.min(initial=0) < 0
-        apart = shrunk[0] if self._postings.of_directions and not is_signed else np.nan
+        apart = float(shrunk[0]) if self._postings.of_directions and not is_signed else np.nan
+        if query.k and not query.selector.reads_rows():
+            shrunk[self._empty_rows[query.k + 1 :]] = np.nan  # they all tie
         proposed, crowded = [], []
         for block in pieces(query.size, self._per_table):
             # The table holds each bound less its query's half.
             table = self._overlaps(encoded, block)
             np.subtract(shrunk, table, out=table)
+            if self._postings.of_directions and not encoded.halves[block].all():
+                # Zero rows are at 0 from a zero query, so their bound is 0 too.
+                table[np.ix_(encoded.halves[block] == 0, self._postings.halves == 0)] *= 0
             highest = self._highest(table, query, encoded, block, is_exact)
             passed = _passing(table, highest, highest if is_exact else apart, query)
             if not is_exact:
-                lines = self._crowded(passed, encoded.halves[block], query.k or 0)
+                lines = self._crowded(passed, query.k or 0)
                 passed[lines] = False
                 crowded += [block.start + line for line in lines]
             places = np.flatnonzero(passed)
@@ -123,20 +129,29 @@ class SparseProduct(Engine):
             table += matmul(common, self._common_by_column)
         return table
 
-    def _crowded(self, passed: np.ndarray, halves: np.ndarray, k: int) -> list[int]:
+    def _crowded(self, passed: np.ndarray, k: int) -> list[int]:
         """The lines of a table for which it is quicker to take every row's distance."""
-        most = len(self._halves) // _PAIR_COST + 2 * k + 16
-        # Under cosine, the table does not know that a zero query is at 0 from zero rows.
-        is_crowded = (halves == 0) & self._postings.of_directions
-        if np.count_nonzero(passed) > most:
-            is_crowded |= np.array([np.count_nonzero(line) for line in passed]) > most
-        return np.flatnonzero(is_crowded).tolist()
+        most = len(self._halves) // _PAIR_COST + _LINE_COST + 4 * k
+        if np.count_nonzero(passed) <= most:
+            return []
+        return np.flatnonzero(np.count_nonzero(passed, axis=1) > most).tolist()
 
     def _measure(self, query: Query, owners: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The distance from each query `owners[i]` to the row `rows[i]`."""
         usual = self._rows.nnz // len(self._halves) + query.rows.nnz // query.size + 1
-        distances = np.empty(len(rows))
+        distances, formula = np.empty(len(rows)), self._metric.formula
+        queries = query.rows.astype(np.float64, copy=False)
         for some in pieces(len(rows), _MEASURED_VALUES // usual):
-            distances[some] = self._metric.paired(self._rows[rows[some]], query.rows[owners[some]])
+            pairs, is_sound = (self._rows[rows[some]], queries[owners[some]]), False
+            if self._postings.of_directions:
+                # Only one of the formula's sums needs the pair, and only its shared columns.
+                products = Lists.of(pairs[0].multiply(pairs[1]))
+                squares = self._squares[rows[some]], Lists.of(queries).squares()[owners[some]]
+                with np.errstate(all="ignore"):
+                    sums = products.totals_in_order(products.values), *squares
+                    distances[some], is_sound = formula.finish(sums), formula.is_sound(sums).all()
+            if not is_sound:
+                distances[some] = self._metric.paired(*pairs)
         return distances
 
     def _all_distances(
@@ -196,6 +211,10 @@ class SparseProduct(Engine):
         return by_column, first_term(self._metric.formula, by_column.values, 0.0)
 
     @cached_property
+    def _squares(self) -> np.ndarray:
+        return self._postings.rows.squares()
+
+    @cached_property
     def _common_sizes(self) -> np.ndarray:
         return abs(self._postings.common).sum(axis=1)
 
@@ -237,20 +256,14 @@ class _Found:
 
 
 def _passing(table: np.ndarray, highest: np.ndarray, ties: Any, query: Query) -> np.ndarray:
-    """Mark the entries up to each line's highest, but only the first k that equal its tie.
+    """Mark the entries up to each line's highest, but few more than k that equal its tie.
 
     A tie is the greatest entry that could pass, and the rows that have it are at one distance.
     """
-    is_capped = (highest >= ties) & bool(query.k)
+    if not query.k or not (is_capped := highest >= ties).any():
+        return table <= highest[:, None]
     below = np.where(is_capped, np.nextafter(ties, -np.inf), highest)
-    passed, wanted = table <= below[:, None], query.width + 1  # one may be the query itself
-    for line in np.flatnonzero(is_capped):
-        tie, stop = ties[line] if np.ndim(ties) else ties, 16 * wanted
-        tied = np.flatnonzero(table[line, :stop] == tie)
-        if len(tied) < wanted:
-            tied = np.flatnonzero(table[line] == tie)
-        passed[line, tied[:wanted]] = True
-    return passed
+    return within_but_late_ties(table, highest, below, query.k + query.selector.restricts())
 
 
 def _is_whole(values: np.ndarray, halves: np.ndarray) -> bool:

@@ -15,6 +15,7 @@ from vicinal._search.engines.bounded_scan.scores import MetricBounds, Scorer
 from vicinal._search.pairs import measure_pairs
 from vicinal._search.query import Query
 from vicinal._search.results import Output, in_blocks
+from vicinal._search.selection import within_but_late_ties
 from vicinal._search.threads import pieces, stopping
 
 _CHUNK = 8192  # rows
@@ -85,9 +86,9 @@ class BoundedScan(Engine):
         found: list[Pairs] = [(numbers[:0, 0], limits[:0], numbers[:0, 0])]
         counts = np.zeros(query.size, np.int64)
 
-        def take(ceilings: np.ndarray) -> None:
+        def take(ceilings: np.ndarray, enough: int = 0) -> None:
             """Measure the rows of the chunk that score within `ceilings`, each only once."""
-            owners, places = _within(scores.values, least, ceilings)
+            owners, places = _within(scores.values, least, ceilings, enough)
             if selector.restricts():
                 kept = selector.is_member(owners, places + chunk.start)
                 owners, places = owners[kept], places[kept]
@@ -118,7 +119,11 @@ class BoundedScan(Engine):
             ceilings = scores.ceilings(limits)
             # Where many rows would pass, the k best go first, and lower the limit.
             if k and np.count_nonzero(least <= ceilings[:, None]) > 2 * wanted * query.size:
-                take(np.minimum(np.partition(least, wanted - 1)[:, wanted - 1], ceilings))
+                best = np.minimum(np.partition(least, wanted - 1)[:, wanted - 1], ceilings)
+                if scores.distances is not None:  # exact scores leave nothing for a second look
+                    take(best, wanted)
+                    continue
+                take(best)
                 ceilings = scores.ceilings(limits)
             take(ceilings)
         output = Output.of_pairs(*_joined(found), query.size, query.width)
@@ -153,11 +158,17 @@ def _least_of_groups(scores: np.ndarray, k: int) -> np.ndarray:
 
 
 def _within(
-    scores: np.ndarray, least: np.ndarray, ceilings: np.ndarray
+    scores: np.ndarray, least: np.ndarray, ceilings: np.ndarray, enough: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The queries and columns of the scores that are at most each query's ceiling."""
+    """The queries and columns of the scores that are at most each query's ceiling.
+
+    If `enough` is given, those that tie at the ceiling may be left out after that many.
+    """
     n_rows, step = scores.shape[1], least.shape[1]
     owners, groups = _true_places(least <= ceilings[:, None])
+    if enough and len(owners) > least.size // 8:
+        below = np.nextafter(ceilings, -np.inf)
+        return _true_places(within_but_late_ties(scores, ceilings, below, enough))
     if len(owners) > least.size // 8:
         return _true_places(scores <= ceilings[:, None])
     places = groups[:, None] + np.arange(0, n_rows, step)

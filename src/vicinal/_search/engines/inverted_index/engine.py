@@ -20,8 +20,9 @@ from vicinal._search.threads import pieces, run
 _TASK_WORK = 2**29
 # Measuring one pair takes about as long as going through this many rows by column.
 _PAIR_COST = 24
+_SCAN_COST = 32  # of going by column for one query at all, in pairs
 # Queries that go by column together, and the neighbours that their result sets may hold.
-_MOST_SLOTS, _MOST_PLACES = 64, 2**16
+_MOST_SLOTS, _MOST_PLACES = 128, 2**16
 
 _compiled: set[tuple] = set()
 
@@ -61,15 +62,18 @@ class InvertedIndex(Engine):
             )
             _compiled.add(kind)
 
-        def search_block(block: slice) -> None:
-            some, numbers = queries.part(block), np.arange(block.start, block.stop)
+        most = self._n_rows // _PAIR_COST + _SCAN_COST
+
+        def by_overlaps(block: slice, numbers: np.ndarray) -> np.ndarray:
+            """Answer these queries, but for those that it returns."""
+            some = queries.part(block)
             encoded = self._postings.encode(some)
             work = overlaps.Work(
                 np.empty(len(index.halves)),
                 np.empty(len(index.halves) // BATCH),
                 np.empty(len(index.common) + 1, np.int64),
                 np.zeros(len(numbers), bool),
-                self._n_rows // _PAIR_COST + 4 * k + 64,
+                most,
                 is_unsigned,
             )
             overlaps.search(
@@ -80,15 +84,20 @@ class InvertedIndex(Engine):
                 result_set(query, output, numbers, 1),
                 result_set(best_batches, Output.empty(1, k), np.zeros(1, np.int64), 1),
             )
-            crowded = numbers[work.is_crowded]
+            return numbers[work.is_crowded]
+
+        def search_block(block: slice) -> None:
+            crowded = np.arange(block.start, block.stop)
+            if 2 * k < most:
+                crowded = by_overlaps(block, crowded)
             for part in pieces(len(crowded), min(_MOST_SLOTS, 1 + _MOST_PLACES // k)):
                 asked = Lists.of(query.rows[crowded[part]])
                 results = result_set(query, output, crowded[part], len(crowded[part]))
                 self._scan(self._by_column, asked, results, longest)
 
         work = len(index.halves) * (longest + 4) + len(self._postings.rows.values)
-        most = min(_TASK_WORK // work, _MOST_PLACES * 16 // (len(index.common) + 1))
-        run(search_block, pieces(query.size, most, query.threads, smallest=16), query.threads)
+        size = min(_TASK_WORK // work, _MOST_PLACES * 16 // (len(index.common) + 1))
+        run(search_block, pieces(query.size, size, query.threads, smallest=16), query.threads)
         return output
 
     def _scan(self, stored: ByColumn, queries: Lists, results: ResultSet, longest: int) -> None:
