@@ -40,10 +40,41 @@ def continuous(run: Run) -> Iterator[Result]:
 
 
 @case
+def relative(run: Run) -> Iterator[Result]:
+    for d in (4, 32):
+        rows, queries = map(abs, data.synthetic("uniform", 50_000, d, 1_000))
+        for metric in ("braycurtis", "canberra"):
+            yield race_metric(f"50,000 x {d}", rows, queries, metric, run.threads)
+
+
+@case
+def missing_values(run: Run) -> Iterator[Result]:
+    rng = np.random.default_rng(0)
+    rows = np.where(rng.random((21_000, 32)) < 0.1, np.nan, rng.normal(size=(21_000, 32)))
+    yield race_metric("20,000 x 32", rows[1000:], rows[:1000], "nan_euclidean", run.threads)
+
+
+@case
+def inner_product(run: Run) -> Iterator[Result]:
+    import faiss
+
+    embeddings = run.load("clinc150")["X"].astype(np.float32)
+    lengths = np.random.default_rng(0).lognormal(0, 0.3, (len(embeddings), 1)).astype(np.float32)
+    held = np.arange(len(embeddings)) % 5 == 0
+    rows, queries = (embeddings * lengths)[~held], embeddings[held]
+    model = vicinal.NearestNeighbors(n_neighbors=K, metric="inner_product", n_jobs=run.threads)
+    ours, flat = partial(model.fit(rows).kneighbors, queries), faiss.IndexFlatIP(rows.shape[1])
+    flat.add(rows)
+    np.testing.assert_allclose(-ours()[0][:CHECKED], flat.search(queries[:CHECKED], K)[0], 1e-4)
+    peers = {"faiss": partial(flat.search, queries, K)}
+    yield compare("inner_product, clinc150 at uneven lengths", ours, peers, at_least=2)
+
+
+@case
 def discrete(run: Run) -> Iterator[Result]:
     rng = np.random.default_rng(0)
     bits, codes = rng.random((52_000, 128)) < 0.2, rng.integers(5, size=(52_000, 24))
-    for metric in ("hamming", "jaccard"):
+    for metric in ("hamming", "jaccard", "dice"):
         yield race_metric("50,000 x 128 bits", bits[2000:], bits[:2000], metric, run.threads)
     yield race_metric("50,000 x 24 codes", codes[2000:], codes[:2000], "hamming", run.threads)
 

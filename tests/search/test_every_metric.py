@@ -1,11 +1,13 @@
 """Each named metric has a compiled engine, which gives the bits of NumPy's full scan."""
 
+from itertools import product
+
 import numba
 import numpy as np
 import pytest
 import reference
 import samples
-from internals import always_compile, never_compile, watching, without_compiler
+from internals import COMPILED_ENGINES, always_compile, never_compile, watching, without_compiler
 from numpy.testing import assert_array_equal
 from samples import assert_within_equal, awkward, index_of
 
@@ -65,19 +67,25 @@ def test_every_distance_between_sets_takes_the_bit_scan(name):
     assert seen == {"bit scan"}
 
 
-@pytest.mark.parametrize("name", ["braycurtis", "canberra"])
 @pytest.mark.parametrize(
-    ("context", "engine"),
-    [(always_compile, "kd_tree"), (lambda: without_compiler("scipy_tree"), "scipy_tree")],
+    ("name", "algorithm", "engine"),
+    [
+        ("braycurtis", "auto", "kd_tree"),
+        ("canberra", "brute", "quantised scan"),
+        *product(["braycurtis", "canberra"], ["auto"], ["scipy_tree", "bounded_scan"]),
+    ],
 )
-def test_relative_distances_on_few_columns_take_a_tree(name, context, engine):
-    for shape in ["normal", "outliers", "offset", "duplicates"]:
-        data = awkward(shape, 1530, 2, seed=0)
+def test_relative_distances_on_few_columns_are_pruned(name, algorithm, engine):
+    for shape in ["normal", "outliers", "offset", "duplicates", "ties"]:
+        data = awkward(shape, 1530, 2, seed=0) + (shape == "ties")
         data[-3:] = [[0, 0], [0, 1], [-1e-300, 1e100]]
-        index = index_of(data[:1500], name)
-        with context(), watching() as seen:
-            assert_full_scan(index, data[-40:])
-        assert engine in seen, shape
+        index, queries = index_of(data[:1500], name, algorithm), data[-40:]
+        context = always_compile() if engine in COMPILED_ENGINES else without_compiler(engine)
+        with context, watching() as seen:
+            table = assert_full_scan(index, queries)
+            radii = np.sort(table)[:, 20]
+            assert_within_equal(index.within(queries, radii, 2), reference.within_in(table, radii))
+        assert index.metric.norm is not None and engine in seen, shape
 
 
 @pytest.mark.parametrize("name", ["braycurtis", "canberra"])

@@ -146,7 +146,7 @@ class WeightedMinkowskiMetric(Metric):
 
     def transform(self, rows: np.ndarray) -> Transform:
         transform = transforms.scaled(rows, self._scales)
-        if self._p != self.norm.p:
+        if self._p != norms.bounding(self._p).p:
             return transform
         shrink = 1 - 4 * transforms.rounding(len(self._scales))
         return transform._replace(surely_within=lambda radii, slack: radii * shrink - 2 * slack)

@@ -33,6 +33,8 @@ _CODE_SECONDS = 2e-11  # about the most that one code takes, for one query
 
 class ProbedScan(Engine):
     def __init__(self, rows: np.ndarray, metric: Metric, cells: np.ndarray, threads: int) -> None:
+        assert metric.norm is not None
+        self._norm = metric.norm
         self._rows, self._metric, self._transform = frozen(rows), metric, metric.transform(rows)
         points = transformed(self._transform, rows, threads)[0]
         sizes = np.bincount(cells)
@@ -56,7 +58,7 @@ class ProbedScan(Engine):
         queries = query.rows.astype(np.float64)
         moved = queries if self._transform is None else points.astype(np.float64), slack
         context = QueryContext.of(
-            metric.formula, metric.norm, self._rows, queries, self._transform, moved
+            metric.formula, self._norm, self._rows, queries, self._transform, moved
         )
         probed = np.zeros(len(self._in_use) * m + _MARKS, np.uint8)
         probed[:-_MARKS] = query.selector.probed[self._in_use].ravel()

@@ -31,6 +31,7 @@ class ScipyTree(Engine):
     """Built for searches such as `query`. `scan` answers those for which a tree is no use."""
 
     def __init__(self, rows: np.ndarray, metric: Metric, scan: Engine, query: Query) -> None:
+        assert metric.norm is not None
         self._rows, self._metric, self._scan = rows, metric, scan
         self._transform, self._p = metric.transform(rows), metric.norm.p
         self._points = transformed(self._transform, rows, query.threads)[0].astype(

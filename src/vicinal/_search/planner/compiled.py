@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from vicinal._metrics import Metric, transforms
+from vicinal._metrics.distances.counting import CountingMetric
 from vicinal._metrics.norms import Euclidean, Manhattan, Minkowski
 from vicinal._search.engines import Engine
 from vicinal._search.planner.compiling import rare_kernel_pays
@@ -86,6 +87,7 @@ def build(
     if plan.engine == "bit_scan":
         from vicinal._search.engines.bit_scan import BitScan
 
+        assert isinstance(metric, CountingMetric)
         return BitScan(rows, metric, threads)
     if plan.engine == "product_scan":
         return _unindexed(rows, metric, metric.transform(rows))
@@ -120,7 +122,7 @@ def _quantised_scan(
     points, fallback = transformed(transform, rows, threads)[0], _unindexed(rows, metric, transform)
     (n, d), reduced, codes, cell_size = points.shape, None, None, PROFILE_FROM
     if norm != metric.norm:
-        transform = transforms.unchanged(d, d ** (1 / 2 - 1 / metric.norm.p), 1.0)
+        transform = transforms.unchanged(d, d ** (1 / 2 - 1 / metric.formula.norm.p), 1.0)
     if plan.reduces and isinstance(norm, Euclidean):
         reduced = projection.projected(points, profile())
     elif plan.reduces:
