@@ -50,7 +50,9 @@ def choices(rows: Any, metric: Metric, query: Query, profile: Any) -> list[Estim
         return [scan]
     # A tree looks at a number of rows that grows exponentially with the data's dimension.
     dimension = (
-        d if d <= _ALWAYS_TREE or n <= PROFILE_FROM else min(d, 2 + 1.2 * profile().dimension)
+        d
+        if d <= _ALWAYS_TREE or n <= PROFILE_FROM
+        else min(d, max(d / 2, 2 + 1.2 * profile().dimension))
     )
     visited = min(n, (k + 30) * 1.9 ** max(dimension - 2, 0))
     per_row = 1e-9 * d + 5e-9 if metric.norm.p in (1, 2, float("inf")) else 1.5e-8 * d

@@ -27,6 +27,7 @@ class UncompiledEngines:
         self.full_scan = NumpyScan(rows, metric)
         self._built = Built()
         self._seconds = 0.0  # that its searches have taken
+        self._timed: dict[Hashable, float] = {}  # seconds for a query, by engine and kind of query
 
     def forget(self) -> None:
         """Free the engines' memory."""
@@ -57,7 +58,12 @@ class UncompiledEngines:
         is_long = max(one.seconds(query, is_built=True) for one in estimates) > seconds
         if isinstance(query.rows, np.ndarray):
             estimates.append(uncompiled.full_scan(rows, metric))
+        shape = query.k is None, query.width.bit_length()
         while True:
+            estimates = [
+                one._replace(per_query=self._timed.get((one.engine, shape), one.per_query))
+                for one in estimates
+            ]
             best = min(estimates, key=partial(self._cost, query, built))
             yield query, best.seconds(query, best.engine in built)
 
@@ -75,12 +81,13 @@ class UncompiledEngines:
             end = perf_counter()
             self._seconds += end - start
             compiling.record(kind, end - start, query.threads)
+            if part.size >= best.batch:
+                # The clock also counts a busy machine's pauses, and the CPU time other threads'
+                # work. Some systems' CPU clocks are too coarse for one slice, and read 0.
+                took = min((end - begun) * query.threads, process_time() - cpu or np.inf)
+                self._timed[best.engine, shape] = max(took - best.call, took / 2) / part.size
             if part is query:
                 return
-            # The clock also counts a busy machine's pauses, and the CPU time other threads' work.
-            # Some systems' CPU clocks are too coarse for one slice, and read 0.
-            took = min((end - begun) * query.threads, process_time() - cpu or np.inf)
-            estimates[estimates.index(best)] = best._replace(per_query=took / size)
             query, seconds = query.take(slice(size, None)), min(_GROWTH * seconds, _LONGEST_SLICE)
 
     def _cost(self, query: Query, built: Built, estimate: uncompiled.Estimate) -> float:

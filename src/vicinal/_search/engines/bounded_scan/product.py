@@ -9,6 +9,7 @@ Whole numbers that are small enough add up with no rounding at all. Their scores
 distances, which saves measuring the many rows that tie in such data.
 """
 
+import threading
 from collections.abc import Callable
 
 import numpy as np
@@ -44,7 +45,7 @@ class MatrixProduct:
         self._held, squares = self._encode(points, threads)
         self._whole = may_be_whole and squares.max() < self._most_whole and _is_whole(points)
         self._held[:, -1] = squares if self._whole else squares * (1 - self._error)
-        self._longest = float(squares.max())
+        self._longest, self._of_thread = float(squares.max()), threading.local()
 
     def for_queries(self, queries: np.ndarray) -> Callable[[slice], Scores]:
         points, slack = transformed(self._transform, queries, 1)
@@ -65,9 +66,19 @@ class MatrixProduct:
         def distances(owners: np.ndarray, scores: np.ndarray) -> np.ndarray:
             return np.sqrt(squares[owners] + scores)
 
-        return lambda chunk: Scores(
-            matmul(self._held[chunk], columns).T, ceilings, distances if is_exact else None
-        )
+        def score(chunk: slice) -> Scores:
+            rows = self._held[chunk]
+            scores = matmul(rows, columns, self._buffer(len(rows), len(queries)))
+            return Scores(scores.T, ceilings, distances if is_exact else None)
+
+        return score
+
+    def _buffer(self, height: int, width: int) -> np.ndarray:
+        """This thread's room for scores. New pages would take longer than the product."""
+        kept = vars(self._of_thread)
+        if len(kept.get("scores", ())) < height * width:
+            kept["scores"] = np.empty(height * width, self._dtype)
+        return kept["scores"][: height * width].reshape(height, width)
 
     def _encode(self, points: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
         """The points about the centre, with a spare column; and their squared lengths."""
