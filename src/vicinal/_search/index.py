@@ -187,8 +187,9 @@ class Index:
     ) -> Nearest:
         """Find each query's k nearest rows, of those within `radius` if that is given."""
         query = self._query(queries, k, radius, selector, threads)
-        self._check_k(query)
-        if not query.size:
+        if not 0 < k < self._starts[-1]:
+            self._check_k(query)
+        if not query.rows.shape[0]:
             return results.unfilled(0, k)
         if self._probing is not None and self._probing.helps(k):
             # The calibration says nothing of a restricted search, so that stays exact.

@@ -8,7 +8,7 @@ import numpy as np
 
 from vicinal._search import storage
 from vicinal._search.planner import Planner
-from vicinal._search.query import Query, Selector
+from vicinal._search.query import EVERY_ROW, Query, Selector
 from vicinal._search.results import Output
 
 # Removed rows stay stored, and searches pass them by, until they are this share of the segment.
@@ -70,6 +70,8 @@ class Segment:
     def prepare(self, query: Query) -> tuple[Callable[[Query], Output], Query]:
         """The query as the stored rows take it, and the function that answers it or any part."""
         selector, removed = query.selector, self._removed
+        if selector is EVERY_ROW and removed is None:
+            return self.planner.search, query
         if selector.probed.size and self._cells is not None:
             selector = selector._replace(cells=self._cells)
         if removed is not None:
