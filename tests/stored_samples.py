@@ -10,6 +10,7 @@ import dataclasses
 import datetime
 import json
 import pickle
+import sys
 import tempfile
 import warnings
 import zipfile
@@ -225,9 +226,8 @@ def every_kind_of_column():
 
 
 def approximate():
-    """The fewest rows on which an approximate search pays, as few distinct bytes."""
-    random = np.random.default_rng(2)
-    rows = (random.normal(size=(8200, 5)) @ random.normal(size=(5, 32))).astype(np.int8)
+    """A search is approximate only on many wide rows. Repeating columns lets these compress."""
+    rows = np.tile(np.random.default_rng(2).integers(16, size=(10_002, 4), dtype=np.uint8), 6)
     yield "recall", vicinal.NearestNeighbors(recall=0.9).fit(rows[2:]), rows[:2].tolist()
 
 
@@ -261,4 +261,5 @@ def write_samples(path):
 
 
 if __name__ == "__main__":
-    write_samples(SAMPLES / f"{vicinal.__version__}.zip")
+    release = sys.argv[1] if sys.argv[1:] else vicinal.__version__
+    write_samples(SAMPLES / f"{release}.zip")

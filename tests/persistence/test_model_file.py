@@ -123,6 +123,14 @@ def test_many_texts_survive(path):
     assert reloaded(model, path).classes_.tolist() == sorted(labels)
 
 
+def test_the_widest_table_fits_within_the_limit_whatever_its_categories(path):
+    levels = np.array([f"a level with a long name, number {n}" for n in range(20)])
+    table = pd.DataFrame(levels[random.integers(20, size=(60, 25))]).add_prefix("measurement ")
+    vicinal.save(vicinal.TableRegressor().fit(table, X[:, 0]), path)
+    with zipfile.ZipFile(path) as stored:
+        assert 1000 * stored.getinfo("model.json").file_size < archive.MAX_DOCUMENT_BYTES
+
+
 def test_equal_models_give_equal_bytes(path):
     vicinal.save(vicinal.KNeighborsClassifier().fit(X, WORDS), path)
     first = path.read_bytes()

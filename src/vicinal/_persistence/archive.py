@@ -22,10 +22,10 @@ from scipy import sparse
 from vicinal._persistence import scalars
 
 DOCUMENT = "model.json"
-MAX_DOCUMENT_BYTES = 16 << 20
+MAX_DOCUMENT_BYTES = 32 << 20
 MAX_RANGE_ITEMS = 1 << 20  # in all of a file's ranges, which take no room in it
 _ARRAY_KINDS = "biufSUmM"
-_FEW_TEXTS = 256  # longer lists of text are kept out of the document
+_FEW_CHARACTERS = 256  # a list of texts that takes more is kept out of the document
 # Each array starts at a multiple of this in the file, so that it can be mapped into memory.
 _ALIGNMENT = 64
 _PADDING_FIELD = 0xD935  # the ZIP "extra field" that aligners use, and that readers skip
@@ -85,7 +85,8 @@ class Writer:
                     npy.write_array(member, array, version=(1, 0), allow_pickle=False)
 
     def _list(self, items: list[Any]) -> Any:
-        if len(items) > _FEW_TEXTS and all(isinstance(item, str) for item in items):
+        is_text = all(isinstance(item, str) for item in items)
+        if is_text and sum(map(len, items)) + len('"",') * len(items) > _FEW_CHARACTERS:
             text = np.frombuffer("".join(items).encode(errors="surrogatepass"), np.uint8)
             return {"$texts": self._list([text, np.cumsum(list(map(len, items)))])}
         return [self.encode(item) for item in items]

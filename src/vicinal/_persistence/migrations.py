@@ -68,7 +68,7 @@ def _from_pickle(cls: type, old: State) -> State:
         outputs = [_output(output) for output in snapshot.outputs]
         fitted = _estimator(_index(snapshot.corpus), outputs, snapshot.outputs_2d, old)
     elif "_learned" in old:
-        fitted = _table(_learned(vars(old["_learned"])), vars(old["estimator_"]))
+        fitted = _table(_learned(old["_learned"].__dict__), old["estimator_"].__dict__)
     elif "_shards" in old:
         fitted = _sharded(old)
     kept = {name: value for name, value in old.items() if not (fitted and name in _FITTED)}
@@ -208,9 +208,7 @@ def _sharded(old: State) -> State:
         if hasattr(held := corpus.dask[corpus.key], "leaf_size"):
             corpus, targets = _index(held), targets.compute(scheduler="sync")
         shards.append({"index": corpus, "start": start, "length": length, "targets": targets})
-    labels = [
-        x if isinstance(x, tuple) else (x.classes, x.counts, 0) for x in old.get("_outputs", [])
-    ]
+    labels = old.get("_outputs", [])
     return {
         "shards": shards,
         "n_features": old["n_features_in_"],

@@ -111,7 +111,7 @@ def load(path: str | os.PathLike[str], *, mmap: bool = False) -> Any:
 
 def _class_named(name: Any) -> type | None:
     """Return the public class of model with this name. A file can name no other."""
-    cls = getattr(vicinal, name) if name in vicinal.__all__ else None
+    cls = getattr(vicinal, name) if name in dir(vicinal) else None
     return cls if isinstance(cls, type) and issubclass(cls, Stateful) else None
 
 

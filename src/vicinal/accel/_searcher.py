@@ -158,7 +158,9 @@ def _in_row_order(found: Within, n_rows: int, with_distances: bool) -> Within:
     """Sort each query's rows by their numbers, as scikit-learn's brute force gives them."""
     offsets, distances, rows = found
     bits = n_rows.bit_length()
-    keys = owners(offsets).astype(np.int32 if len(offsets) << bits < 2**31 else np.int64) << bits
+    # One sort does it, of keys with the query's number in the high bits and the row's in the low.
+    keys: Any = owners(offsets).astype(np.int32 if len(offsets) << bits < 2**31 else np.int64)
+    keys <<= bits
     keys |= rows
     if with_distances:
         order = keys.argsort()
