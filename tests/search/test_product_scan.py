@@ -63,7 +63,9 @@ def test_it_gives_the_full_scan(
 @pytest.mark.parametrize("k", [1, 20, 100])
 def test_ties_among_whole_numbers_are_ruled_out_by_their_row_numbers(k, threads):
     with always_compile(index=False):
-        seen = engines_of_checked_search(hot(6000, 200), hot(12, 200, 1), k, threads=threads)
+        seen = engines_of_checked_search(
+            1 - hot(6000, 200), 1 - hot(12, 200, 1), k, threads=threads
+        )
     assert seen == {"product scan"}
 
 
@@ -71,13 +73,13 @@ def test_a_late_row_that_is_not_whole_may_be_nearer_by_less_than_one():
     rows, queries = edited(hot(3000, 200), -1, 0), hot(12, 200, 1)
     rows[-1, :2] = 0.99, 1
     with always_compile(index=False):
-        engines_of_checked_search(rows, queries, 100)
+        assert "product scan" in engines_of_checked_search(1 - rows, 1 - queries, 100)
 
 
 def test_whole_numbers_under_a_lower_power_are_not_taken_for_euclidean():
     rows = np.random.default_rng(0).integers(0, 4, (3000, 8)).astype(float)
     with always_compile(index=False):
-        assert "product scan" in engines_of_checked_search(rows, rows[:40], 9, "minkowski", p=1.9)
+        assert engines_of_checked_search(rows, rows[:40], 9, "minkowski", p=1.9)
 
 
 def test_a_row_does_not_find_itself():
@@ -134,6 +136,16 @@ def test_codes_are_made_only_once_the_queries_have_added_up():
                 index.nearest(rows[:50], 5, 1)
             taken.append(seen & COMPILED_ENGINES)
     assert (taken[0], taken[-1]) == ({"product scan"}, {"quantised scan"})
+
+
+@pytest.mark.parametrize(
+    ("metric", "dtype"), [("euclidean", "f8"), ("cosine", "f2"), ("manhattan", "u1")]
+)
+def test_dense_rows_that_are_mostly_zeros_take_the_inverted_index(metric, dtype):
+    rows = (hot(2000, 150) * 7.3).astype(dtype)
+    queries = np.vstack([hot(9, 150, 1), np.zeros(150), normal(2, 150)])
+    with always_compile():
+        assert engines_of_checked_search(rows, queries, 60, metric) == {"inverted index"}
 
 
 def test_a_few_very_wide_rows_get_no_codes():

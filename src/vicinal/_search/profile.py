@@ -7,7 +7,8 @@ import numpy as np
 from vicinal._blas import matmul
 from vicinal._metrics.transforms import Transform
 
-_ROWS, _QUERIES, _NEAREST = 1024, 32, 8
+_QUERIES, _NEAREST = 32, 8
+_FEWEST_ROWS, _MOST_ROWS, _VALUES = 256, 1024, 1 << 19  # in the sample
 
 
 def sample_points(points: np.ndarray, count: int, seed: int) -> np.ndarray:
@@ -16,6 +17,10 @@ def sample_points(points: np.ndarray, count: int, seed: int) -> np.ndarray:
     return points[rng.choice(len(points), min(count, len(points)), replace=False)].astype(
         np.float64
     )
+
+
+def _sample_size(n_columns: int) -> int:
+    return min(max(_VALUES // n_columns, _FEWEST_ROWS), _MOST_ROWS)
 
 
 class DataProfile(NamedTuple):
@@ -33,13 +38,13 @@ class DataProfile(NamedTuple):
     @classmethod
     def of(cls, rows: np.ndarray, transform: Transform | None = None) -> "DataProfile":
         """The profile of the rows' points."""
-        points = sample_points(rows, _ROWS, seed=0)
+        points = sample_points(rows, _sample_size(rows.shape[1]), seed=0)
         if transform is not None:
             points = transform.apply(points)[0].astype(np.float64)
         centre = np.sort(points[:33], axis=0)[16]
         points -= centre
         squares = np.einsum("ij,ij->i", points, points)
-        dots = matmul(points[:_QUERIES], points.T)
+        dots = matmul(points, points[:_QUERIES].T).T
         sizes = squares[:_QUERIES, None] + squares
         with np.errstate(all="ignore"):
             # The expansion cannot tell the closest pairs apart, so they count as copies.
@@ -63,6 +68,7 @@ class DataProfile(NamedTuple):
                 len(rows),
             )
 
-    def nearer(self, sample_size: int = _ROWS) -> float:
+    def nearer(self, sample_size: int = 0) -> float:
         """The distance of a neighbour among all the rows, over that of the nearest in a sample."""
+        sample_size = sample_size or _sample_size(len(self.centre))
         return min(1.0, _NEAREST * sample_size / self.n_rows) ** (1 / max(self.dimension, 1))

@@ -22,6 +22,8 @@ _REDUCE_UP_TO = 4096  # columns; choosing among more takes memory in their squar
 _AXES_PER_RANK = 4  # with fewer columns than this for each main direction, none can be spared
 # Columns. Narrower rows are as quick to measure as their refinement codes, unless many pass.
 _REFINE_FROM, _REFINE_REDUCED_FROM = 256, 100
+_SPARSE_BELOW = 0.02  # of dense values that are not zero; with more, codes are the quicker
+_ZEROS_SAMPLE = 1 << 16  # values
 # In queries of the product scan: one pass over the rows, and the making of 8-bit codes.
 _PASS, _BUILD = 30, 320
 _CROWDED = 0.35  # from this crowding on, boxes prune little, and codes take twice as long to pay
@@ -60,6 +62,8 @@ def choose(rows: Any, metric: Metric, algorithm: str, profile: Any, load: int) -
         return Plan("bit_scan")
     if algorithm == "auto" and (d <= NARROW or (n > PROFILE_FROM and _suits_tree(rows, profile()))):
         return Plan("kd_tree")
+    if metric.takes_sparse and _is_mostly_zeros(rows):
+        return Plan("mostly_zeros")
     if metric.powers:  # a higher norm bounds these too loosely on many columns
         return Plan("compiled_scan")
     norm = _scanned_norm(metric)
@@ -80,6 +84,10 @@ def build(
         from vicinal._search.engines.inverted_index import InvertedIndex
 
         return InvertedIndex(sparse.csr_matrix(rows), metric)
+    if plan.engine == "mostly_zeros":
+        from vicinal._search.engines.inverted_index.dense import MostlyZeros
+
+        return MostlyZeros(rows, metric, threads)
     if plan.engine == "compiled_scan":
         from vicinal._search.engines.compiled_scan import CompiledScan
 
@@ -152,6 +160,13 @@ def _unindexed(rows: np.ndarray, metric: Metric, transform: Any) -> Engine:
     if isinstance(metric.norm, Euclidean):
         return ProductScan(rows, metric.formula, transform, full_scan)
     return full_scan
+
+
+def _is_mostly_zeros(rows: np.ndarray) -> bool:
+    if rows.size < _PRODUCT_FROM:
+        return False
+    sample = rows[:: 1 + rows.size // _ZEROS_SAMPLE]
+    return int(np.count_nonzero(sample)) < _SPARSE_BELOW * sample.size
 
 
 def _codes_pay(rows: np.ndarray, profile: Any, load: int) -> bool:

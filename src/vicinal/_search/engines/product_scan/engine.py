@@ -51,7 +51,7 @@ class ProductScan(Engine):
         def search_block(block: slice) -> None:
             places = np.arange(block.start, block.stop)
             points, slack = transformed(self._transform, query.rows[block], 1)
-            queries = np.require(query.rows[block], np.float64, "CW")
+            queries = np.require(query.rows[block], np.float64, ["C", "W"])
             moved = queries if self._transform is None else points.astype(np.float64)
             context = QueryContext.of(
                 self._formula, Euclidean(), self.rows, queries, self._transform, (moved, slack)

@@ -82,7 +82,7 @@ def _cheapest(axes: np.ndarray, sample: np.ndarray, nearer: float) -> tuple[int,
     d, most = axes.shape
     moved = matmul(sample, axes).astype(np.float64)
     squares = np.einsum("ij,ij->i", sample, sample).astype(np.float64)
-    scores = squares - 2 * matmul(sample[:_QUERIES], sample.T)
+    scores = squares - 2 * matmul(sample, sample[:_QUERIES].T).T
     np.fill_diagonal(scores, np.inf)
     differences = sample[:_QUERIES] - sample[scores.argmin(axis=1)]
     totals = np.einsum("ij,ij->i", differences, differences)
