@@ -36,13 +36,21 @@ class Timing:
     rounds: int = 5  # at most, for each contender
     round_seconds: float = 0.4  # a contender that has had this long gets no further round
     slice_seconds: float = 0.08  # a slice is long enough to trust at this
+    whole_seconds: float = 1.0  # work that should take less than this is not sliced
     hopeless: float = 2.0  # a peer this many times behind the fastest peer is not timed again
     script_rounds: int = 3
     peers: bool = True
 
 
 TIMING = Timing()
-QUICK = Timing(rounds=3, round_seconds=0.12, slice_seconds=0.04, hopeless=1.4, script_rounds=1)
+QUICK = Timing(
+    rounds=3,
+    round_seconds=0.12,
+    slice_seconds=0.04,
+    whole_seconds=0.5,
+    hopeless=1.4,
+    script_rounds=1,
+)
 
 
 class Pool(StrEnum):
@@ -151,6 +159,7 @@ class Sliced:
 
     The slice grows fourfold until it is slow enough to trust, and its time has at least doubled.
     The rest is charged at the slope between the last two slices, so that a fixed cost is paid once.
+    That can overcharge a peer whose caches warm as it goes, so quick work is run whole.
     """
 
     def __init__(self, work: Callable[[int], object], total: int, first: int = 8) -> None:
@@ -167,7 +176,11 @@ class Sliced:
                 return spent
             count, before = self._smaller
             if spent >= max(enough or TIMING.slice_seconds, 2 * before):
-                return spent + (spent - before) / (self.count - count) * (self.total - self.count)
+                whole = spent + (spent - before) / (self.count - count) * (self.total - self.count)
+                if enough or whole > TIMING.whole_seconds:
+                    return whole
+                self.count, self._fastest = self.total, math.inf
+                continue
             self._smaller, self._fastest = (self.count, spent), math.inf
             self.count = self.total if 6 * self.count > self.total else 4 * self.count
 
