@@ -62,6 +62,14 @@ def test_values_that_none_of_the_nearest_rows_have_are_found_farther_away():
     assert_allclose(KNNImputer().fit_transform(rows)[::30], full_scan(rows, rows[::30], 5))
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+def test_many_rows_that_lack_the_same_columns(shape):
+    rows = with_holes(awkward(shape, 900, 4, seed=0), 0.03)
+    rows[:300, 0], rows[200:500, 1:] = np.nan, np.nan
+    filled = KNNImputer().fit_transform(rows)
+    assert_allclose(filled[::9], full_scan(rows, rows[::9], 5), 1e-12, 1e-14)
+
+
 def test_threads_and_blocks_change_nothing(monkeypatch):
     rows = with_holes(awkward("clusters", 600, 4, seed=0), 0.2)
     whole = KNNImputer(weights="distance", n_jobs=1).fit_transform(rows)

@@ -13,6 +13,8 @@ from vicinal._search.threads import pieces, run
 
 # Donors held at once by one thread, which limits a block of queries where k is large.
 _MOST_DONORS = 2**20
+# This many queries that lack the same columns repay preparing the rows for just those columns.
+_COMMON_PATTERN = 64
 
 
 def imputed_values(
@@ -54,8 +56,7 @@ def imputed_values(
     firsts = np.append(0, wanted.sum(axis=1).cumsum())
     filled = np.empty(firsts[-1])
 
-    def fill(block: slice) -> None:
-        numbers = asked[block]
+    def fill(numbers: np.ndarray) -> None:
         owners, columns = wanted[numbers].nonzero()
         found = donors.search(table_of(queries[numbers]), owners, columns)
         values = np.where(found.rows >= 0, rows[found.rows, columns[:, None]], 0)
@@ -67,8 +68,21 @@ def imputed_values(
 
     size = min(donors.block_size, _MOST_DONORS // (k * int(np.diff(firsts).max())))
     threads = 1 if distances or callable(weights) else threads
-    run(fill, pieces(len(asked), size, threads, smallest=min(size, 64)), threads)
+    blocks = [
+        group[block]
+        for group in _by_pattern(asked, wanted[asked])
+        for block in pieces(len(group), size, threads, smallest=min(size, 64))
+    ]
+    run(fill, blocks, threads)
     return filled[_places(firsts, originals)]
+
+
+def _by_pattern(numbers: np.ndarray, missing: np.ndarray) -> list[np.ndarray]:
+    """Group the queries that lack the same columns, where they are many; the rest go together."""
+    patterns = _copies(np.packbits(missing, axis=1))[0]
+    patterns[np.bincount(patterns)[patterns] < _COMMON_PATTERN] = -1
+    order = patterns.argsort(kind="stable")
+    return np.split(numbers[order], np.flatnonzero(np.diff(patterns[order])) + 1)
 
 
 def _places(firsts: np.ndarray, queries: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ import numpy as np
 from vicinal._metrics import Metric
 from vicinal._metrics.distances.nan_euclidean import MeanSquares
 from vicinal._search.results import Nearest
-from vicinal._search.selection import covering
+from vicinal._search.selection import kth_least, least_of_groups, places_within
 
 # Bounds held at once by one thread, and the fewest queries that keep a matrix product efficient.
 _TABLE_SIZE, _FEWEST_QUERIES = 2**20, 32
@@ -66,7 +66,7 @@ class NanEuclideanTables:
         if held is None or held.dtype != mean_squares.dtype or len(held) < len(queries):
             shape = len(queries) + 1, len(self._rows)
             held = self._local.table = np.empty(shape, mean_squares.dtype)
-        lower = mean_squares.lower(queries, held[: len(queries)])
+        lower = self._lower_for(mean_squares, queries)(queries, held[: len(queries)])
 
         def limit(distances: np.ndarray) -> np.ndarray:
             return distances * distances / n_columns + mean_squares.underflow
@@ -81,6 +81,16 @@ class NanEuclideanTables:
             return distances
 
         return Table(lower, limit, measure)
+
+    def _lower_for(self, mean_squares: MeanSquares, queries: np.ndarray) -> Callable:
+        """The quickest bounds for these queries, which are quicker if all lack the same columns."""
+        present = ~np.isnan(queries)
+        if len(queries) < _FEWEST_QUERIES // 2 or (present != present[0]).any():
+            return mean_squares.lower
+        key = mean_squares.dtype, present[0].tobytes()
+        if getattr(self._local, "key", None) != key:
+            self._local.key, self._local.lower = key, mean_squares.for_pattern(present[0])
+        return self._local.lower
 
 
 class Donors:
@@ -101,9 +111,10 @@ class Donors:
         count = int((k + 2.5 * np.sqrt(k * (1 - rate))) / rate) + 3
         # Where measuring a row is cheap beside step 2, take more, to get past ties.
         count += min(k, n_rows // (64 * len(self._present)))
-        limits = np.maximum(covering(table.lower, count), table.limit(np.zeros(1)))
+        least = least_of_groups(table.lower, count)
+        limits = np.maximum(kth_least(least, count), table.limit(np.zeros(1)))
         every_query = np.arange(len(table.lower))
-        found = self._within(table, table.lower, limits, every_query, owners, columns)
+        found = self._within(table, table.lower, least, limits, every_query, owners, columns)
         short = np.flatnonzero(table.limit(found.distances[:, -1]) > limits[owners])
         step = max(1, _TABLE_SIZE // n_rows)
         for start in range(0, len(short), step):
@@ -119,13 +130,15 @@ class Donors:
         with np.errstate(invalid="ignore"):
             # 0 / 0 makes NaN of the rows that lack the column, far sooner than a mask would.
             lower += np.divide(0, self._present[columns], dtype=lower.dtype)
-        limits, lines = covering(lower, self._k + 1), np.arange(len(lower))
-        found = self._within(table, lower, limits, owners, lines, columns)
+        least, lines = least_of_groups(lower, self._k + 1), np.arange(len(lower))
+        limits = kth_least(least, self._k + 1)
+        found = self._within(table, lower, least, limits, owners, lines, columns)
         needed = table.limit(found.distances[:, -1])
         if len(short := np.flatnonzero(needed > limits)):
             found.distances[short], found.rows[short] = self._within(
                 table,
                 lower[short],
+                least[short],
                 needed[short],
                 owners[short],
                 lines[: len(short)],
@@ -137,6 +150,7 @@ class Donors:
         self,
         table: Table,
         lower: np.ndarray,
+        least: np.ndarray,
         limits: np.ndarray,
         queries: np.ndarray,
         lines: np.ndarray,
@@ -145,11 +159,13 @@ class Donors:
         """Measure the rows whose bounds are within the limits, and pick each value's donors.
 
         Line j of `lower` belongs to query `queries[j]`, and missing value i to line `lines[i]`.
+        `least` is the `least_of_groups` of `lower`.
         """
         n_lines, n_rows = lower.shape
         with np.errstate(over="ignore"):
             rounded_up = np.nextafter(limits.astype(lower.dtype), np.inf)
-        owners, rows = np.divmod(np.flatnonzero(lower <= rounded_up[:, None]), n_rows)
+        places = np.ravel_multi_index(places_within(lower, least, rounded_up), lower.shape)
+        owners, rows = np.divmod(np.sort(places), n_rows)
         if (np.diff(queries) > 0).all():
             distances = table.measure(queries[owners], rows)
         else:

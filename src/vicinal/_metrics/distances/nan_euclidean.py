@@ -1,5 +1,6 @@
 """Euclidean distance between rows that have missing values."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,6 +97,24 @@ class MeanSquares:
         for start in range(0, n_rows, step := max(256, 2**16 // len(queries))):
             sums[:, start : start + step] /= matmul(present, self._present[:, start : start + step])
         return sums
+
+    @np.errstate(all="ignore")
+    def for_pattern(self, present: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        """`lower`, at half the cost, for queries that all have the columns marked `present`.
+
+        Each row's sum of squares and number of shared columns are then the same for every query.
+        """
+        squares, marks, values = self._factors[:, present]
+        factors = np.vstack([squares.sum(axis=0), marks, values])
+        factors /= marks.sum(axis=0)
+
+        @np.errstate(all="ignore")
+        def lower(queries: np.ndarray, out: np.ndarray) -> np.ndarray:
+            squares, _, values = self._parts(queries)[:, :, present].transpose(1, 0, 2)
+            ones = np.ones((len(queries), 1), self.dtype)
+            return matmul(np.hstack([ones, squares, -2 * values]), factors, out)
+
+        return lower
 
     def spread(self, queries: np.ndarray) -> np.ndarray:
         """The most by which the true value exceeds each of those bounds."""

@@ -15,13 +15,12 @@ from vicinal._search.engines.bounded_scan.scores import MetricBounds, Scorer
 from vicinal._search.pairs import measure_pairs
 from vicinal._search.query import Query
 from vicinal._search.results import Output, in_blocks
-from vicinal._search.selection import within_but_late_ties
+from vicinal._search.selection import least_of_groups, places_within
 from vicinal._search.threads import pieces, stopping
 
 _CHUNK = 8192  # rows
 _QUERIES = 256  # in a block; a matrix product of fewer spends its time on packing the rows
 _STEP_SECONDS = 0.2  # to score a chunk for a block, which Ctrl-C may have to wait for
-_GROUP = 16  # scores that are first judged by their least, so that each is read only once
 _WIDEST_FLOAT32 = 4096  # columns; the bound on the rounding of more would rule too little out
 _TIE = 1e-9  # no score tells apart distances that are this close, relatively
 _MEASURING_COST = 100  # of a pair in NumPy, in scores from a matrix product
@@ -88,7 +87,7 @@ class BoundedScan(Engine):
 
         def take(ceilings: np.ndarray, enough: int = 0) -> None:
             """Measure the rows of the chunk that score within `ceilings`, each only once."""
-            owners, places = _within(scores.values, least, ceilings, enough)
+            owners, places = places_within(scores.values, least, ceilings, enough)
             if selector.restricts():
                 kept = selector.is_member(owners, places + chunk.start)
                 owners, places = owners[kept], places[kept]
@@ -115,7 +114,7 @@ class BoundedScan(Engine):
                 members = selector.is_member(numbers, np.arange(chunk.start, chunk.stop))
                 np.copyto(scores.values, np.inf, where=~members)
             wanted = k + selector.restricts() if k else 0
-            least = _least_of_groups(scores.values, wanted)
+            least = least_of_groups(scores.values, wanted)
             ceilings = scores.ceilings(limits)
             # Where many rows would pass, the k best go first, and lower the limit.
             if k and np.count_nonzero(least <= ceilings[:, None]) > 2 * wanted * query.size:
@@ -145,43 +144,6 @@ class BoundedScan(Engine):
                 is_needless = ~np.isclose(these, next_ones, _TIE, 0)
             if is_needless.mean() > 0.5:
                 raise _TooCoarse
-
-
-def _least_of_groups(scores: np.ndarray, k: int) -> np.ndarray:
-    """Column j holds the least of the scores in columns j, j + step, j + 2 step and so on."""
-    n_rows = scores.shape[1]
-    step = min(n_rows, max(-(-n_rows // _GROUP), 8 * k))
-    whole = n_rows - n_rows % step
-    least = scores[:, :whole].reshape(len(scores), -1, step).min(axis=1)
-    np.minimum(least[:, : n_rows - whole], scores[:, whole:], out=least[:, : n_rows - whole])
-    return least
-
-
-def _within(
-    scores: np.ndarray, least: np.ndarray, ceilings: np.ndarray, enough: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The queries and columns of the scores that are at most each query's ceiling.
-
-    If `enough` is given, those that tie at the ceiling may be left out after that many.
-    """
-    n_rows, step = scores.shape[1], least.shape[1]
-    owners, groups = _true_places(least <= ceilings[:, None])
-    if enough and len(owners) > least.size // 8:
-        below = np.nextafter(ceilings, -np.inf)
-        return _true_places(within_but_late_ties(scores, ceilings, below, enough))
-    if len(owners) > least.size // 8:
-        return _true_places(scores <= ceilings[:, None])
-    places = groups[:, None] + np.arange(0, n_rows, step)
-    values = scores[owners[:, None], np.minimum(places, n_rows - 1)]
-    passed = np.flatnonzero((values <= ceilings[owners, None]) & (places < n_rows))
-    return owners[passed // places.shape[1]], places.take(passed)
-
-
-def _true_places(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As `numpy.nonzero`, in any order, but several times faster."""
-    if mask.flags.c_contiguous:
-        return np.divmod(np.flatnonzero(mask), mask.shape[1])
-    return np.divmod(np.flatnonzero(mask.T), len(mask))[::-1]
 
 
 def _joined(found: list[Pairs]) -> Pairs:
