@@ -29,6 +29,8 @@ MOST_NEIGHBOURS = int(CALIBRATED[-1])
 
 _STEEPNESS = 8  # the power of an unusual length by which the factor rises
 _BLOCK = 1024  # queries that share each cell's codes while those are in the cache
+_FEWEST = 64  # queries that are worth a thread
+_CENTRES_PER_BLOCK = 6  # by which queries are sorted into blocks
 
 Search = Callable[[Query], Nearest]  # exact, among the rows that the query's selector allows
 
@@ -79,14 +81,10 @@ class Probing:
         return k <= MOST_NEIGHBOURS and self._for(k)[0] < np.inf
 
     def nearest(self, search: Search, query: Query) -> Nearest:
-        if query.size <= _BLOCK:
-            order, blocks = np.arange(query.size), pieces(query.size, _BLOCK, query.threads, 64)
-        else:
-            # Queries that lie close together probe the same cells.
-            cells = self.quantiser.cells_of(query.rows, query.threads)
-            order, blocks = self._ranks[cells].argsort(), pieces(query.size, _BLOCK, query.threads)
+        blocks = pieces(query.size, _BLOCK, query.threads, _FEWEST)
         if len(blocks) == 1:
             return self._search_block(search, query._replace(threads=1))
+        order = self._by_place(query, len(blocks))
         found = unfilled(query.size, query.width)
 
         def search_block(block: slice) -> None:
@@ -146,10 +144,16 @@ class Probing:
     def _score(self) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
         return self.quantiser.scorer()
 
+    def _by_place(self, query: Query, n_blocks: int) -> np.ndarray:
+        """An order in which each block's queries lie close together, and probe the same cells."""
+        step = max(1, len(self._ordered_centres) // (_CENTRES_PER_BLOCK * n_blocks))
+        coarser = self.quantiser._replace(centres=self._ordered_centres[::step].copy())
+        return coarser.cells_of(query.rows, query.threads).argsort()
+
     @cached_property
-    def _ranks(self) -> np.ndarray:
-        """Each cell's place in an order that keeps near cells together."""
-        return cKDTree(self.quantiser.centres, leafsize=2).indices.argsort()
+    def _ordered_centres(self) -> np.ndarray:
+        """The centres, with near ones together."""
+        return self.quantiser.centres[cKDTree(self.quantiser.centres, leafsize=2).indices]
 
 
 def probing(query: Query, probed: np.ndarray) -> Query:
