@@ -54,8 +54,7 @@ class KDTree(Stateful):
     {(0, 2)}
     """
 
-    _scipy_class: Any = scipy.spatial.KDTree
-    _row_number: Any = np.intp
+    _is_old_class = False  # SciPy's older class gives plain ints, and nodes of its own
     _fitted_attributes = ("_points", "data", "n", "m", "boxsize", "_scipy", "mins", "maxes")
 
     def __init__(
@@ -119,7 +118,7 @@ class KDTree(Stateful):
         elif most > 1:
             shape = (*shape, most)
         if not shape:
-            return distances.item(), self._row_number(rows.item())
+            return distances.item(), rows.item() if self._is_old_class else rows[0, 0]
         return distances.reshape(shape), rows.reshape(shape)
 
     def query_ball_point(
@@ -301,7 +300,8 @@ class KDTree(Stateful):
     @cached_property
     def _scipy(self) -> Any:
         shape = self.leafsize, self.compact_nodes, False, self.balanced_tree, self.boxsize
-        return self._scipy_class(self._points.rows, *shape)
+        kind = scipy.spatial.cKDTree if self._is_old_class else scipy.spatial.KDTree
+        return kind(self._points.rows, *shape)
 
     def _fitted_state(self) -> State:
         return {"rows": self._points.rows, "boxsize": self.boxsize}
@@ -355,8 +355,7 @@ class cKDTree(KDTree):
         As for `KDTree`.
     """
 
-    _scipy_class = scipy.spatial.cKDTree
-    _row_number = int
+    _is_old_class = True
 
     def __init__(self, data: ArrayLike, leafsize: int = 16, *options: Any, **named: Any) -> None:
         super().__init__(data, leafsize, *options, **named)
