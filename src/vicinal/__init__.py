@@ -14,6 +14,8 @@ Examples
 ['low']
 """
 
+from importlib import resources as _resources
+
 import lazy_loader
 
 from vicinal._persistence import migrations as _migrations
@@ -21,6 +23,7 @@ from vicinal._persistence import migrations as _migrations
 __version__ = "0.2.0"
 
 # __init__.pyi lists the public names, once, for this loader and for type checkers.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+with _resources.as_file(_resources.files(__name__) / "__init__.pyi") as _stub:  # zipped, too
+    __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, str(_stub))
 
 _migrations.install()

@@ -96,6 +96,37 @@ def test_it_runs_with_no_writable_cache_and_leaves_the_install_alone(compiles, i
     assert files(install) == before
 
 
+def test_a_zipped_install_shares_the_cache(compiles, cache, install, tmp_path):
+    assert not compiles(cache, PYTHONPATH=shutil.make_archive(tmp_path / "zipped", "zip", install))
+
+
+BROKEN = """
+import warnings
+import numpy as np
+from numba.core import typed_passes
+from scipy import sparse
+from vicinal import NearestNeighbors
+from vicinal._search import planner
+
+del typed_passes.PreLowerStripPhis
+planner.compiling.LOAD_SECONDS = 0
+rng = np.random.default_rng(0)
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    dense = (3, "l2", np.array), (90, "l1", np.array)
+    for columns, metric, form in (*dense, (9, "l2", sparse.csr_array)):
+        rows = rng.normal(size=(5000, columns))
+        found = NearestNeighbors(metric=metric).fit(form(rows)).kneighbors(form(rows[:20]))[1]
+        table = np.linalg.norm(rows[:20, None] - rows, int(metric[1]), axis=2)
+        np.testing.assert_equal(found, table.argsort()[:, :5])
+print(*(warning.category.__name__ for warning in caught))
+"""
+
+
+def test_where_a_private_name_of_numba_has_gone_searches_go_on_with_one_warning():
+    assert subprocess.check_output([sys.executable, "-c", BROKEN], text=True) == "CompilerWarning\n"
+
+
 def test_another_cpu_type_compiles_its_own_kernels_and_answers_alike(compiles, cache):
     assert compiles(cache, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
 
