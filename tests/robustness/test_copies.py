@@ -8,6 +8,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import issparse
 
 import vicinal
 
@@ -33,7 +34,7 @@ def answers(model, queries):
     for method in ("query", "kneighbors", "predict", "predict_proba", "unusualness", "transform"):
         if hasattr(model, method):
             answer = getattr(model, method)(queries)
-            found[method] = answer.toarray() if method == "transform" else np.asarray(answer)
+            found[method] = answer.toarray() if issparse(answer) else np.asarray(answer)
     assert found
     return found
 
