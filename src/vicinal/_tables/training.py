@@ -86,10 +86,10 @@ def train(kind: type[Predictor], data: TrainingSet) -> Trained:
     if not folds:
         truths, held_out = [data.y[rows]], [prediction]
     calibration = Calibration.of(data, np.concatenate(truths), Prediction.joined(held_out))
-    if len(folds) > 1:
-        # Each fold had its own weights and k, so its distances are on another scale.
-        calibration = replace(calibration, distances=np.sort(prediction.distance))
-    return Trained(predictor, calibration, trials)
+    # Distances depend on the weights, on k and on the number of rows searched. So they come from
+    # the final settings alone, and not from the sample that a long table is tuned on.
+    distances = (trials[0].prediction if len(folds) == 1 else prediction).distance
+    return Trained(predictor, replace(calibration, distances=np.sort(distances)), trials)
 
 
 def train_for_later_rows(

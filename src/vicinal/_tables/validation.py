@@ -70,7 +70,10 @@ class Validation:
         periods, folds = periods_of(self.times, n_folds), []
         for period in range(periods.max(), 0, -1):
             train, test = np.flatnonzero(periods < period), np.flatnonzero(periods == period)
-            shared = np.intersect1d(self.groups[train], self.groups[test])
+            before, after = (
+                np.bincount(self.groups[side], minlength=len(periods)) for side in (train, test)
+            )
+            shared = np.flatnonzero(before * after)
             # Of the groups on both sides, half keep their earlier rows and half their later ones.
             train = train[~np.isin(self.groups[train], shared[::2])]
             test = test[~np.isin(self.groups[test], shared[1::2])]
