@@ -85,7 +85,9 @@ def test_a_damaged_cache_is_compiled_again_and_mended(compiles, cache):
 def test_an_upgrade_never_runs_a_stale_kernel(compiles, cache, install):
     # Kernels call into this file without being defined in it, which Numba's own cache overlooks.
     source = install / "vicinal" / "_metrics" / "norms.py"
-    source.write_text(source.read_text().replace("total + gap * gap", "gap * gap + total"))
+    old, new = "total + difference * difference", "difference * difference + total"
+    assert old in source.read_text()
+    source.write_text(source.read_text().replace(old, new))
     assert compiles(cache, PYTHONPATH=install)
 
 
@@ -137,17 +139,21 @@ import numpy as np
 from numba.core import event
 from vicinal import NearestNeighbors
 from vicinal._cli import main
+from vicinal._jit import readiness
 from vicinal._search import planner
 
 with event.install_recorder("numba:compiler_lock") as warming:
     main(["warmup"], standalone_mode=False)
+warmed = set(readiness._ready)
 planner.compiling.LOAD_SECONDS = 0
 with event.install_recorder("numba:compiler_lock") as searching:
     narrow = [(3, "l2", "f8"), (100, "cosine", "f4"), (20, "l1", "f8")]
     for columns, metric, dtype in [*narrow, (384, "cosine", "f4"), (300, "l2", "f8")]:
         rows = np.random.default_rng(0).normal(size=(20_000, columns)).astype(dtype)
-        NearestNeighbors(metric=metric).fit(rows).kneighbors(rows[:100])
+        model = NearestNeighbors(metric=metric).fit(rows)
+        model.kneighbors(rows[:100]), model.kneighbors(rows[:1000])
 assert warming.buffer and not searching.buffer
+assert readiness._ready == warmed and all(map(readiness.is_cached, warmed))
 """
 
 

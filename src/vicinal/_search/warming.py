@@ -21,10 +21,11 @@ def warm_up() -> None:
         for name, dtype in product(["euclidean", "manhattan", "cosine"], [np.float64, np.float32]):
             rows = values.astype(dtype)
             metric = resolve_metric(name, None, None, rows)
-            for algorithm in ("kd_tree", "ball_tree", "brute", "auto"):
+            for algorithm in ("kd_tree", "ball_tree", "auto"):
                 _exercise(Index.of(rows[:, :16], metric, algorithm))
-            for wide in (rows, np.tile(rows, 4), np.tile(rows[:4096], 4)):
-                _exercise(Index.of(wide, metric))
+            scanned = rows[:2048], rows, np.tile(rows, 4), np.tile(rows[:4096], 4)
+            for wide, algorithm in product(scanned, ["auto", "brute"]):
+                _exercise(Index.of(wide, metric, algorithm))
             _exercise(Index.of(sparse.csr_matrix(rows[:256]), metric))
     finally:
         compiling.LOAD_SECONDS = seconds

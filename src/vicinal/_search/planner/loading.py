@@ -97,11 +97,19 @@ class CompiledEngines:
 def _exercise(
     plan: Plan, rows: Any, metric: Metric, profile: DataProfile | None, query: Query
 ) -> None:
-    if isinstance(rows, np.ndarray):
-        rows.flags.writeable = False
-    compiled.build(
-        plan, rows, metric, 30, lambda: profile or DataProfile.of(rows, metric.transform(rows)), 1
-    ).exercise(query)
+    def run(plan: Plan, rows: Any, profile: DataProfile | None) -> None:
+        def get_profile() -> DataProfile:
+            return profile or DataProfile.of(rows, metric.transform(rows))
+
+        if isinstance(rows, np.ndarray):
+            rows.flags.writeable = False
+        compiled.build(plan, rows, metric, 30, get_profile, 1).exercise(query)
+
+    if plan.reduces:
+        # So few rows cannot tell whether all of them will be reduced. Points on a plane always are.
+        plane = np.random.default_rng(0).integers(1, 100, (1024, 2)).astype(rows.dtype)
+        run(plan, plane.take(np.arange(rows.shape[1]) % 2, axis=1), None)
+    run(plan._replace(reduces=False), rows, profile)
 
 
 def _few(query: Query) -> Query:

@@ -98,7 +98,8 @@ def _cheapest(axes: np.ndarray, sample: np.ndarray, nearer: float) -> tuple[int,
         squares = squares - lengths
         rests, limit = np.sqrt(np.abs(squares)), limits[:, count - 1, None]
         passed = np.count_nonzero(bounds + (rests[:_QUERIES, None] - rests) ** 2 <= limit, axis=1)
-        share = np.maximum(passed - 1, 0).mean() / len(sample)  # each query passes itself
+        # A query's own row and its nearest would pass any bound.
+        share = np.maximum(passed - 2, 0).mean() / len(sample)
         cost = CODE_COST * count + _SCORING + _EARLY_PASSES * share * (_FETCHING + _CHECKING * d)
         held = np.median(along[:, count - 1] * nearer**2 / limit[:, 0])
         best = min(best, (cost, count, bool(held < _AMPLE)))
