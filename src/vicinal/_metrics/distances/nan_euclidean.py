@@ -111,7 +111,7 @@ class MeanSquares:
         @np.errstate(all="ignore")
         def lower(queries: np.ndarray, out: np.ndarray) -> np.ndarray:
             squares, _, values = self._parts(queries)[:, :, present].transpose(1, 0, 2)
-            ones = np.ones((len(queries), 1), self.dtype)
+            ones: np.ndarray = np.ones((len(queries), 1), self.dtype)
             return matmul(np.hstack([ones, squares, -2 * values]), factors, out)
 
         return lower
