@@ -1,8 +1,9 @@
 """Exact, fast k-nearest neighbours: classification, regression and search.
 
 Every search returns what a full scan would, ordered by distance and then by row number, whatever
-the algorithm or thread count. Trees and filters only rule rows out, by bounds that are proved.
-The estimators and trees keep the names and meanings that they have in ``sklearn.neighbors``.
+the algorithm or thread count, unless you ask for a lower ``recall``. Indexes only rule rows out, by
+bounds that are proved. The estimators and trees keep the names and meanings that they have in
+``sklearn.neighbors``.
 
 Each name is imported when first used, so ``import vicinal`` itself loads no dependency.
 
@@ -20,7 +21,7 @@ import lazy_loader
 
 from vicinal._persistence import migrations as _migrations
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # __init__.pyi lists the public names, once, for this loader and for type checkers.
 with _resources.as_file(_resources.files(__name__) / "__init__.pyi") as _stub:  # zipped, too

@@ -8,6 +8,7 @@ import numpy as np
 from vicinal._metrics import resolve_metric
 from vicinal._neighborhoods.weights import inverse_distances
 from vicinal._search import storage
+from vicinal._search.copies import copies
 from vicinal._search.donors import Donors, NanEuclideanTables, Table
 from vicinal._search.threads import pieces, run
 
@@ -40,9 +41,9 @@ def imputed_values(
 
     # Equal rows tie, and the first k of them win. Equal queries get equal values.
     k = min(k, len(rows))
-    if not (kept := _copies(rows)[1] < k).all():
+    if not (kept := copies(rows)[1] < k).all():
         rows, present = rows[kept], present[kept]
-    originals = _copies(queries)[0]
+    originals = copies(queries)[0]
     asked = np.flatnonzero(originals == np.arange(len(queries)))
 
     donors = Donors(present, k)
@@ -79,7 +80,7 @@ def imputed_values(
 
 def _by_pattern(numbers: np.ndarray, missing: np.ndarray) -> list[np.ndarray]:
     """Group the queries that lack the same columns, where they are many; the rest go together."""
-    patterns = _copies(np.packbits(missing, axis=1))[0]
+    patterns = copies(np.packbits(missing, axis=1))[0]
     patterns[np.bincount(patterns)[patterns] < _COMMON_PATTERN] = -1
     order = patterns.argsort(kind="stable")
     return np.split(numbers[order], np.flatnonzero(np.diff(patterns[order])) + 1)
@@ -89,16 +90,6 @@ def _places(firsts: np.ndarray, queries: np.ndarray) -> np.ndarray:
     """Where these queries' values lie in a flat array, in which each query's begin at `firsts`."""
     sizes = firsts[queries + 1] - firsts[queries]
     return np.arange(sizes.sum()) + np.repeat(firsts[queries + 1] - sizes.cumsum(), sizes)
-
-
-def _copies(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, the first row with the same bytes, and how many such rows come before it."""
-    keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel()
-    order = keys.argsort(kind="stable")
-    starts = keys.searchsorted(keys, sorter=order)
-    ranks = np.empty_like(order)
-    ranks[order] = np.arange(len(order))
-    return order[starts], ranks - starts
 
 
 def _weights(distances: np.ndarray, weights: Any) -> np.ndarray:

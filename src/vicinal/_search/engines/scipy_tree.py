@@ -12,6 +12,7 @@ from scipy.spatial import cKDTree
 
 from vicinal._metrics import Metric
 from vicinal._metrics.norms import HUGE, TINY, Minkowski
+from vicinal._search.copies import copies
 from vicinal._search.engines import Engine
 from vicinal._search.pairs import measure_pairs
 from vicinal._search.points import reach, rounding, transformed
@@ -39,7 +40,7 @@ class ScipyTree(Engine):
         )
         self._largest = float(max(self._points.max(), -self._points.min()))
         sample = sample_points(rows, _SAMPLE, seed=0)
-        self._has_copies = (_copy_numbers(sample) > 0).mean() > _MANY_COPIES
+        self._has_copies = (copies(sample)[1] > 0).mean() > _MANY_COPIES
         self._trees: dict[int, tuple[cKDTree, np.ndarray | None]] = {}
         self._tree(self._copies_needed(query))
 
@@ -53,13 +54,13 @@ class ScipyTree(Engine):
         can_drop = query.k and self._has_copies and not query.selector.reads_rows()
         return query.width + 1 if can_drop else 0
 
-    def _tree(self, copies: int) -> tuple[cKDTree, np.ndarray | None]:
-        """A tree of the first `copies` of each distinct row, or of all rows; and their numbers."""
-        if (known := self._trees.get(copies)) is None:
-            numbers = np.flatnonzero(_copy_numbers(self._rows) < copies) if copies else None
+    def _tree(self, kept: int) -> tuple[cKDTree, np.ndarray | None]:
+        """A tree of the first `kept` copies of each row, or of all rows; and their numbers."""
+        if (known := self._trees.get(kept)) is None:
+            numbers = np.flatnonzero(copies(self._rows)[1] < kept) if kept else None
             points = self._points if numbers is None else self._points[numbers]
             known = cKDTree(points, balanced_tree=False), numbers
-            self._trees = {copies: known}
+            self._trees = {kept: known}
         return known
 
     def _search_block(self, tree: cKDTree, numbers: np.ndarray | None, query: Query) -> Output:
@@ -163,13 +164,3 @@ class ScipyTree(Engine):
             else:
                 output.counts[unproved] = self._within(tree, *again).counts
         return output
-
-
-def _copy_numbers(rows: np.ndarray) -> np.ndarray:
-    """For each row, how many equal rows come before it."""
-    order, places = np.lexsort(rows.T), np.arange(len(rows))
-    ordered = rows[order]
-    is_first = np.append(True, (ordered[1:] != ordered[:-1]).any(axis=1))
-    numbers = np.empty_like(places)
-    numbers[order] = places - np.maximum.accumulate(places * is_first)
-    return numbers
