@@ -12,6 +12,12 @@ def aligned_zeros(size: int, dtype: type) -> np.ndarray:
     return _from_boundary(np.zeros(size + _LINE, dtype), _LINE)[:size]
 
 
+def aligned_empty(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """An empty array that starts on a cache line."""
+    size = math.prod(shape)
+    return _from_boundary(np.empty(size + _LINE, dtype), _LINE)[:size].reshape(shape)
+
+
 def for_output(shape: tuple[int, int], dtype: type) -> np.ndarray:
     """An empty array that will be filled in no order.
 

@@ -18,6 +18,7 @@ from vicinal._search.engines.tree.layout import WIDE
 from vicinal._search.kernels.context import QueryContext
 from vicinal._search.kernels.partition.building import gather
 from vicinal._search.kernels.partition.nodes import FLAT, Partition
+from vicinal._search.memory import aligned_empty
 from vicinal._search.points import rounding
 from vicinal._search.threads import pieces, run
 
@@ -34,7 +35,7 @@ class Boxes(NamedTuple):
 
     @classmethod
     def around(cls, boxes: np.ndarray, members: np.ndarray, frame: Frame, threads: int) -> "Boxes":
-        edges: np.ndarray = np.empty((len(members), boxes.shape[2], 2, WIDE), frame.dtype)
+        edges = aligned_empty((len(members), boxes.shape[2], 2, WIDE), frame.dtype)
         blocks = pieces(len(edges), len(edges), threads, _LAID_VALUES // edges[0].size)
         run(lambda some: _lay_boxes(boxes, members[some], frame, edges[some]), blocks, threads)
         return cls(edges)

@@ -23,7 +23,7 @@ from vicinal._search.result_sets import ResultSet, result_set
 from vicinal._search.results import Output
 from vicinal._search.threads import stopping
 
-_LEAST_BLOCK, _BLOCK_VALUES = 256, 1 << 20
+_LEAST_BLOCK, _MOST_BLOCK, _BLOCK_VALUES = 256, 1 << 14, 1 << 21
 _REUSE_UP_TO = 1024  # neighbours: a larger working space is not worth keeping between queries
 _SLOTS = 16  # queries that go down the tree together, so that their memory reads overlap
 _SLOT_ROWS = 256  # the neighbours that they may hold together, and still stay in the cache
@@ -79,7 +79,8 @@ class TreeEngine(PartitionedEngine):
     def block_size(self, width: int) -> int:
         # The queries of one region may cost far more than the rest, so threads need several blocks
         # each to end together. A block should still be worth the Python around it.
-        return max(_LEAST_BLOCK, _BLOCK_VALUES // (self.rows.shape[1] ** 2 * (width + 8)))
+        size = _BLOCK_VALUES // (self.rows.shape[1] ** 2 * (width + 8))
+        return min(max(size, _LEAST_BLOCK), _MOST_BLOCK)
 
     def search_block(
         self, context: QueryContext, query: Query, output: Output, places: np.ndarray

@@ -20,6 +20,7 @@ from vicinal._jit.simd import like, load, splat
 from vicinal._metrics.norms import Lanes, Norm
 from vicinal._search.engines.tree.frame import Frame
 from vicinal._search.kernels.partition.nodes import AXIS, LEAF, LEFT, Partition
+from vicinal._search.memory import aligned_empty
 
 WIDE = 8
 LEAF_ROWS = 64
@@ -51,7 +52,7 @@ def collapse(nodes: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndar
     """The wide nodes' children; each child's node in the partition, or -1; and the depth."""
     members = np.empty((len(nodes) // 2 + 1, WIDE), np.int32)
     size, depth = _choose_members(nodes, shares, members)
-    children = np.empty((size, FIELDS, WIDE), np.int32)
+    children = aligned_empty((size, FIELDS, WIDE), np.int32)
     _describe_children(nodes, members, children)
     return children, members[:size], depth
 

@@ -63,6 +63,7 @@ _JUMP = 1.5  # a k-th distance this far from the guess, as a factor, starts the 
 _THIN_PER_NEIGHBOUR, _THIN_BASE, _THIN_PER_LEAF = 3, 10, 2
 # Where thinning leaves more than 2 k + 8 candidates, they are tied, and only measuring parts them.
 _TIED_PER_NEIGHBOUR, _TIED_BASE = 2, 8
+_CACHED_VALUES = 1 << 16  # a tree with no more stays in the cache, and needs no prefetching
 
 _HEAD, _TAIL, _SET_ASIDE = range(3)
 _INSISTING = 3  # as an attempt, after the three that a query may take by itself
@@ -210,7 +211,7 @@ def _descend(
             first, size = paths.take(tree, slot, depth, keys)
             paths.stops[slot, 0], paths.stops[slot, 1], paths.stops[slot, 2] = depth, first, size
             going ^= (size != 0) << slot
-            if size > 0:
+            if size > 0 and len(tree.values) > _CACHED_VALUES:
                 prefetch(tree.order, first + size // 2)
                 for at in range(first * axes, (first + size) * axes, per_line(tree.values)):
                     prefetch(tree.values, at)
@@ -256,7 +257,8 @@ def _traverse(
     cap, reach = paths.caps[slot] + spare, context.reach(query, results.limits[slot])
     wanted, count, length = k if capped else LAST, 0, np.inf
     leaves = measured = 0
-    follows_least = wanted == 1 and not results.selector.restricts()
+    restricts = results.selector.restricts()
+    follows_least = wanted == 1 and not restricts
     while True:
         # Go on until the list is worth thinning.
         limit = frame.limit(norm, lesser(cap, reach) + slack)
@@ -271,7 +273,8 @@ def _traverse(
                 chosen = bits(totals <= like(point, limit)) & ~(-2 << (size - 1))
                 if chosen:
                     rows = load(tree.order, first, LEAF_ROWS)
-                    chosen = results.members(query, tree.order[first:], rows, chosen)
+                    if restricts:
+                        chosen = results.members(query, tree.order[first:], rows, chosen)
                     count = candidates.add(slot, count, totals, rows, chosen)
                 if count > candidates.full or count > greater(wanted + (k == 1), due):
                     break
