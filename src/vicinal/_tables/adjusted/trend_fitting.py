@@ -31,6 +31,7 @@ _MAX_STEPS = 640
 _ENOUGH_HELD_OUT = 6_000
 
 _MIN_KNOTS, _MIN_ROWS_PER_KNOT = 12, 12
+_MIN_FEATURES, _MIN_ROWS_PER_FEATURE = 15, 8
 _MIN_ROWS_FOR_PAIRS = 150
 _STEPS_PER_CHECK, _PATIENCE = 8, 4  # Boosting stops after so many checks with no gain.
 _MIN_SKEWNESS = 0.5  # Of targets for which the log link is tried.
@@ -183,7 +184,8 @@ def _folds(data: TrainingSet, n_outputs: int) -> list[Fold]:
 
 def _screened(problem: _Problem, rows: Rows) -> _Problem:
     """Of too many features, keep those whose coarse bins differ most in their mean target."""
-    count = int(_MAX_FEATURES / np.sqrt(problem.n_outputs))
+    supported = max(_MIN_FEATURES, len(problem.targets) / _MIN_ROWS_PER_FEATURE)
+    count = int(min(_MAX_FEATURES / np.sqrt(problem.n_outputs), supported))
     if len(problem.features) <= count:
         return problem
     targets = problem.targets[rows] - problem.targets[rows].mean(axis=0)

@@ -29,6 +29,7 @@ _SHARES = (0.1, 0.2, 0.35, 0.5)  # The neighbours always have at least half of t
 _STRENGTHS_BY_ROUND = (0.0, 0.25, 0.5, 0.75)
 _MIN_TRUST = 0.3  # Even useless neighbours count this much, so that the weights have a gradient.
 _MIN_MISSING = 5
+_MAX_PARTS_TO_BE_THOROUGH = 150  # The time grows with the parts.
 # With fewer held-out rows, the weights fit those rows well enough to flatter the neighbours.
 ENOUGH_FOR_ONE_SET_OF_WEIGHTS = 3_000
 
@@ -108,7 +109,8 @@ def weighted_neighbors(
     if len(rows) >= ENOUGH_FOR_ONE_SET_OF_WEIGHTS or not is_odd.any():
         weights = learn(rows, QUICK)
         return encoder.weighted(weights), search(weights, rows)
-    first, second = learn(rows[~is_odd], THOROUGH), learn(rows[is_odd], THOROUGH)
+    schedule = THOROUGH if len(encoder.widths) <= _MAX_PARTS_TO_BE_THOROUGH else QUICK
+    first, second = learn(rows[~is_odd], schedule), learn(rows[is_odd], schedule)
     parts = zip(search(first, rows[is_odd]), search(second, rows[~is_odd]), strict=True)
     order = np.argsort(np.argsort(~is_odd, kind="stable"))
     found = Nearest(*(np.concatenate(halves)[order] for halves in parts))
