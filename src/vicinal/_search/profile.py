@@ -8,7 +8,7 @@ from vicinal._blas import matmul
 from vicinal._metrics.transforms import Transform
 
 _QUERIES, _NEAREST = 32, 8
-_FEWEST_ROWS, _MOST_ROWS, _VALUES = 256, 1024, 1 << 19  # in the sample
+_FEWEST_ROWS, _MOST_ROWS, _VALUES = 256, 1024, 1 << 20  # in the sample
 
 
 def sample_points(points: np.ndarray, count: int, seed: int) -> np.ndarray:
