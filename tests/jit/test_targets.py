@@ -59,6 +59,6 @@ def test_each_engine_passes_its_property_tests_in_bounds():
         for case in cases
         if not case.startswith("hamming")  # which has a file of its own
     ]
-    tests += [search / "test_bitwise.py", search / "test_sparse.py"]
+    tests += [search / "test_bit_scan.py", search / "test_sparse.py"]
     done = run_checked("generic", "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests)
     assert done.returncode == 0, done.stdout[-3000:]
