@@ -22,7 +22,8 @@ from benchmarks.harness import CASES, Case, Result, Run, Sliced, Unavailable, de
 
 RECALLS = (0.9, 0.95, 0.99)
 COMPARED = (0.95, 0.99)
-SWEEP_QUERIES = 400
+SWEEP_QUERIES, SWEEP_SECONDS = 400, 0.08  # at most, for each setting of a peer
+BATCH_SECONDS = 2.5  # A peer that would take longer for the batch is timed on a part of it.
 LOWEST_RECALL = 0.8  # that is timed
 CONTENDER = 1.4  # A peer within this factor of the fastest is timed again, on the whole batch.
 
@@ -66,10 +67,13 @@ def sweep(built: Prepared, queries: np.ndarray) -> list[list[Point]]:
     """Time each of a peer's settings on a few queries."""
 
     def timed(setting: Setting, recall: float) -> Point:
-        taken = seconds(partial(built.peer.search, queries[:SWEEP_QUERIES], setting))
-        return Point(setting, recall, taken / SWEEP_QUERIES)
+        probe = seconds(partial(built.peer.search, queries[-10:], setting)) / 10
+        count = int(np.clip(SWEEP_SECONDS / probe, 30, SWEEP_QUERIES))
+        return Point(
+            setting, recall, seconds(partial(built.peer.search, queries[:count], setting)) / count
+        )
 
-    built.peer.search(queries[:SWEEP_QUERIES], built.ladders[-1][-1][0])  # Touch its memory.
+    built.peer.search(queries[:50], built.ladders[0][-1][0])  # Touch its memory.
     ladders = [[step for step in each if step[1] >= LOWEST_RECALL] for each in built.ladders]
     return [[timed(*step) for step in ladder] for ladder in ladders if ladder]
 
@@ -126,7 +130,9 @@ def batches_of(name: str) -> Iterator[tuple[float, Result]]:
     ours = {}
     for asked in RECALLS:
         model = fitted(rows, asked)
-        taken = min(seconds(partial(model.kneighbors, queries)) for _ in range(2))
+        taken = seconds(partial(model.kneighbors, queries))
+        if taken < BATCH_SECONDS:
+            taken = min(taken, seconds(partial(model.kneighbors, queries)))
         ours[asked] = recall_on(name, model.kneighbors(queries[:N_CHECKED])[1]), taken
     model = fitted(rows, None)
     exact = Sliced(lambda count: model.kneighbors(queries[:count]), len(queries), 500)
@@ -146,7 +152,9 @@ def batches_of(name: str) -> Iterator[tuple[float, Result]]:
         for built, each in zip(indexes, best, strict=True):
             if each and each[0] <= cutoff:
                 interpolated, point = each
-                whole = seconds(partial(built.peer.search, queries, point.setting))
+                part = queries[: max(1000, int(BATCH_SECONDS / point.seconds))]
+                whole = seconds(partial(built.peer.search, part, point.setting))
+                whole *= len(queries) / len(part)
                 times[built.peer.label] = whole * interpolated / point.seconds
                 curves[built.peer.label].append((point.recall, len(queries) / whole))
         rival = min(times, key=times.__getitem__)
