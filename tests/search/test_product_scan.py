@@ -29,6 +29,9 @@ def hot(n_rows, n_columns, seed=0):
 def engines_of_checked_search(rows, queries, k, metric="euclidean", threads=1, **params):
     index = index_of(rows, metric, "brute", **params)
     table = reference.distances(rows, queries, metric, **params)
+    if metric == "cosine":  # at extreme scales the formula rescales, which moves the last bit
+        plain, table = table, index.metric.pairwise(rows, queries)
+        np.testing.assert_allclose(table, plain, rtol=0, atol=1e-14)
     expected = reference.nearest_in(table, k)
     with watching() as seen:
         assert_array_equal(index.nearest(queries, k, threads), expected)
