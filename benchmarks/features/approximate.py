@@ -135,6 +135,7 @@ def batches_of(name: str) -> Iterator[tuple[float, Result]]:
             taken = min(taken, seconds(partial(model.kneighbors, queries)))
         ours[asked] = recall_on(name, model.kneighbors(queries[:N_CHECKED])[1]), taken
     model = fitted(rows, None)
+    model.kneighbors(queries[:500])  # The first batch may compile, or finish building the index.
     exact = Sliced(lambda count: model.kneighbors(queries[:count]), len(queries), 500)
     curves = {
         "vicinal": [(recall, len(queries) / taken) for recall, taken in ours.values()],
