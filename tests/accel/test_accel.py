@@ -173,12 +173,18 @@ def test_a_search_is_left_to_scikit_learn_only_where_it_is_as_quick(algorithm):
         lambda: neighbors.NearestNeighbors().fit(X).kneighbors(QUERIES, 601),
         lambda: neighbors.NearestNeighbors().fit(X).kneighbors(QUERIES, 2.0),
         lambda: neighbors.NearestNeighbors().fit(X).kneighbors(sparse.csr_matrix(QUERIES)),
+        lambda: neighbors.NearestNeighbors().fit(X).radius_neighbors(QUERIES[:, :2]),
+        lambda: neighbors.NearestNeighbors().fit(X).radius_neighbors(np.hstack([X, X])),
+        lambda: neighbors.NearestNeighbors().fit(X).radius_neighbors(X * np.inf),
+        lambda: neighbors.KDTree(X).query_radius(QUERIES, [0.1, 0.2]),
+        lambda: neighbors.KDTree(X).query(X[0]),
         lambda: neighbors.KDTree(GAPPY),
         lambda: neighbors.KDTree(X, metric="cosine"),
         lambda: neighbors.KDTree(X, leaf_size=0),
         lambda: KNNImputer().fit(X).transform(X * np.inf),
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_a_mistake_gets_the_usual_error(mistake):
     with pytest.raises((ValueError, TypeError, NotFittedError)) as expected:
         mistake()

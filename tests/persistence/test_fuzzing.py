@@ -66,7 +66,7 @@ def damaged(content, draw):
         stream, array = io.BytesIO(), np.load(io.BytesIO(members[name]))
         try:
             np.save(stream, edit(array))
-        except (TypeError, ValueError, IndexError):
+        except (TypeError, ValueError, IndexError, OverflowError):
             np.save(stream, array[:0])
         members[name], what = stream.getvalue(), f"{name}: edit {ARRAY_EDITS.index(edit)}"
     else:
@@ -130,8 +130,8 @@ def faults(folder, seed, rounds):
             if model is None and ("memory" in message or not is_plain):
                 yield f"{name}, {what}: {message!r}"
         except Exception as error:
-            if what == "'n_neighbors' = None" and "n_neighbors" in str(error):
-                continue  # That is a valid setting, under which each search must name its own.
+            if str(error).startswith(("n_neighbors does not take", "outlier_label ")):
+                continue  # `set_params` allows these settings too, and the error names them.
             frame = traceback.extract_tb(error.__traceback__)[-1]
             yield f"{name}, {what}: {error!r:.90} in {Path(frame.filename).name}:{frame.lineno}"
     signal.setitimer(signal.ITIMER_PROF, 0)

@@ -145,7 +145,7 @@ class NeighborsBase(Stateful, MultiOutputMixin, BaseEstimator):
             raise ValueError("its targets do not suit its class")
         self.n_features_in_ = state.index.n_columns
         if names is not None:
-            if np.shape(names) != (self.n_features_in_,):
+            if names.shape != (self.n_features_in_,):
                 raise ValueError("its columns and their names differ in number")
             self.feature_names_in_ = names
         self.__dict__.update(

@@ -85,6 +85,8 @@ class Calibration:
     @classmethod
     def from_state(cls, state: dict[str, Any], n_classes: int) -> Calibration:
         found = cls(**state)
+        if any(array.dtype.kind not in "if" for array in state.values()):
+            raise ValueError("its calibration is not numbers")
         shapes = [array.shape for array in found.to_state().values()]
         n_distances, n_rows = len(found.distances), len(found.scores)
         expected = [(n_distances,), (n_rows,), (n_classes or 1,), (3 if n_classes else 1,)]

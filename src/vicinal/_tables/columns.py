@@ -114,7 +114,7 @@ class NumericEncoder(ColumnEncoder):
     @property
     def widths(self) -> list[int]:
         """The number of coordinates in each part."""
-        return [1] + [2] * len(self.cycles) + [1] * self.has_missing
+        return [1] + [2] * len(self.cycles) + [1] * bool(self.has_missing)
 
     def encode(self, parsed: ParsedColumn) -> Floats:
         """Return the position, the phase in each cycle, and a mark for missing values."""
@@ -125,7 +125,7 @@ class NumericEncoder(ColumnEncoder):
         for days in self.cycles:
             angle = 2 * np.pi * (filled % days) / days
             coordinates += [~missing * wave(angle) / np.sqrt(2) for wave in (np.cos, np.sin)]
-        return np.column_stack(coordinates + [missing] * self.has_missing)
+        return np.column_stack(coordinates + [missing] * bool(self.has_missing))
 
     def far_out(self, parsed: ParsedColumn) -> NDArray[np.bool_]:
         """Mark values that leave the training range by over half the usual spread."""
@@ -167,6 +167,10 @@ class CategoryEncoder(ColumnEncoder):
     """
 
     codes: Floats
+
+    def __post_init__(self) -> None:
+        if self.codes.ndim != 2 or len(self.codes) != len(self.levels) + 2:
+            raise ValueError("a column's levels and codes differ in number")
 
     @classmethod
     def of(cls, name: str, counts: Counter[str], has_missing: bool) -> CategoryEncoder:

@@ -143,6 +143,8 @@ def _checked(targets: Targets) -> Targets:
         if y.dtype != np.float64 or not np.isfinite(y).all():
             raise ValueError("its targets are not finite numbers")
         return targets
+    if classes.shape != (len(set(classes)),):
+        raise ValueError("its classes are not a list of distinct labels")
     if y.dtype.kind != "i" or y.min() < 0 or y.max() >= len(classes):
         raise ValueError("a row's class is not among its classes")
     if factors is not None and (factors.shape != classes.shape or not (factors > 0).all()):

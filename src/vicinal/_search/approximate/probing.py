@@ -75,6 +75,8 @@ class Probing:
             n_cells and np.isfinite([*quantiser.origin, quantiser.scale, *calibration[2:]]).all()
         ):
             raise ValueError("its cells are invalid")
+        if any(array.dtype.kind not in "iuf" for array in arrays):
+            raise ValueError("its cells are not numbers")
         return cls(quantiser, bool(state["squared"]), calibration)
 
     def helps(self, k: int) -> bool:
