@@ -13,7 +13,7 @@ from vicinal._search.engines.inverted_index import InvertedIndex
 from vicinal._search.engines.numpy_scan import NumpyScan
 from vicinal._search.engines.probed_scan import ProbedScan
 from vicinal._search.engines.product_scan import ProductScan
-from vicinal._search.engines.quantised_scan import Patience, QuantisedScan, projection, reduction
+from vicinal._search.engines.quantised_scan import WorkLimit, QuantisedScan, projection, reduction
 from vicinal._search.engines.quantised_scan import engine as quantised_engine
 from vicinal._search.engines.scipy_tree import ScipyTree
 from vicinal._search.engines.sparse_product import SparseProduct
@@ -191,7 +191,7 @@ def pausing_often():
     """
     with (
         mock.patch("vicinal._search.kernels.context.row_seconds", lambda *_: 2e-3),
-        mock.patch.object(quantised_scan, "Patience", lambda *_: Patience(float("inf"), False)),
+        mock.patch.object(quantised_scan, "WorkLimit", lambda *_: WorkLimit(float("inf"), False)),
     ):
         yield
 

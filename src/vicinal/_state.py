@@ -53,6 +53,9 @@ class Stateful:
         """
         raise NotImplementedError
 
+    def _try_out(self) -> None:
+        """Use a model that came from a file once, if it has more parts than `_restore` checks."""
+
     def __getstate__(self) -> State:
         classes = type(self).__mro__
         restored = {name for cls in classes for name in vars(cls).get("_fitted_attributes", ())}
@@ -77,3 +80,8 @@ class Stateful:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
         return twin
+
+
+def try_out(model: Stateful) -> None:
+    """Make any damage in a model that came from a file show now, and not at its first use."""
+    model._try_out()

@@ -134,5 +134,6 @@ def test_the_other_rows_show_how_to_read_the_one_that_is_explained(shell):
 
 def test_info_says_that_the_file_holds_the_training_rows(shell):
     vicinal.save(vicinal.KDTree([[0.0], [1.0]]), "tree")
-    for name in ("mass.vicinal", "tree"):
+    vicinal.save(vicinal.KNNImputer().fit([[0.0], [1.0]]), "imputer")
+    for name in ("mass.vicinal", "tree", "imputer"):
         assert "holds the training rows" in shell(f"info {name}").stdout

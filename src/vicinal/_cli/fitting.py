@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import click
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from vicinal._cli import files, terminal
 from vicinal._io.atomic import replacing
@@ -82,7 +83,7 @@ def info(path: str) -> None:
     if isinstance(model, TableModel):
         _describe(model)
         return
-    if hasattr(model, "n_samples_fit_"):
+    if isinstance(model, BaseEstimator):
         settings = " ".join(repr(model).split())
         shape = f"{model.n_samples_fit_:,} rows of {model.n_features_in_:,} columns"
         click.echo(printable(f"{settings}, fitted on {shape}"))

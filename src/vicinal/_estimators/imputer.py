@@ -64,7 +64,13 @@ class KNNImputer(Stateful, TransformerMixin, BaseEstimator):
     [1.2, 15.0]
     """
 
-    _fitted_attributes = ("_rows", "indicator_", "n_features_in_", "feature_names_in_")
+    _fitted_attributes = (
+        "_rows",
+        "n_samples_fit_",
+        "indicator_",
+        "n_features_in_",
+        "feature_names_in_",
+    )
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "missing_values": [MissingValues(numeric_only=True), None],
         "n_neighbors": [Interval(Integral, 1, None, closed="left")],
@@ -196,7 +202,7 @@ class KNNImputer(Stateful, TransformerMixin, BaseEstimator):
             marker = np.nan if _is_nan(self.missing_values) else self.missing_values
             indicator = MissingIndicator(missing_values=marker, error_on_new=False)
             self.indicator_ = indicator.fit(_with_marker(rows, self.missing_values))
-        self._rows = rows
+        self._rows, self.n_samples_fit_ = rows, len(rows)
 
     def _fitted_state(self) -> State | None:
         if not self.__sklearn_is_fitted__():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import math
 import os
 from numbers import Integral
 from typing import IO, Any
@@ -12,7 +11,7 @@ import vicinal
 from vicinal._io.atomic import replacing
 from vicinal._persistence.archive import Reader, Writer
 from vicinal._persistence.migrations import from_format_1
-from vicinal._state import KEY, VERSION, State, Stateful
+from vicinal._state import KEY, VERSION, State, Stateful, try_out
 
 FORMAT = "vicinal"
 
@@ -140,18 +139,8 @@ def _model_of(name: str, version: int, state: State) -> Any:
     model: Any = object.__new__(cls)
     stored = {"version": VERSION, "fitted": state["fitted"]}
     model.__setstate__(_checked(cls, state["parameters"]) | {KEY: stored})
-    if hasattr(cls, "assess"):
-        _try_out(model)
+    try_out(model)
     return model
-
-
-def _try_out(model: Any) -> None:
-    """Use a table model once, so that damage in any of its many parts shows now and not later."""
-    import pandas as pd
-
-    summary = model.summary()
-    repr((summary, model.cv_results_))
-    model.assess(pd.DataFrame(math.nan, index=[0], columns=summary.columns.index))
 
 
 def _checked(cls: type, parameters: State) -> State:

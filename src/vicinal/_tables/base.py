@@ -153,6 +153,11 @@ class TableModel(Stateful, BaseEstimator, ABC):
     def _restore(self, fitted: State) -> None:
         self._adopt(FittedState.from_state(fitted))
 
+    def _try_out(self) -> None:
+        summary = self.summary()
+        repr((summary, self.cv_results_))
+        self.assess(pd.DataFrame(np.nan, index=[0], columns=summary.columns.index))
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)
 

@@ -17,7 +17,7 @@ from vicinal._search.engines import Engine
 from vicinal._search.engines.quantised_scan.cells import PADDING, Cells, Workspace
 from vicinal._search.engines.quantised_scan.engine import lower_bound_of
 from vicinal._search.engines.quantised_scan.refinement import NoRefinement
-from vicinal._search.engines.quantised_scan.shortlist import Patience, Shortlist, rerank
+from vicinal._search.engines.quantised_scan.shortlist import Shortlist, WorkLimit, rerank
 from vicinal._search.engines.quantised_scan.sweep import CellTree, search_cell
 from vicinal._search.kernels.context import PAUSE_SECONDS, QueryContext
 from vicinal._search.kernels.partition.boxes import fit_boxes
@@ -105,7 +105,9 @@ class ProbedScan(Engine):
         )
         asked, places = query._replace(radii=None, selector=selector), np.arange(room)
         results = result_set(asked, Output.empty(room, k), places, room)
-        shortlist = Shortlist.of(room, k, NoRefinement(), self._rows.shape, Patience(np.inf, False))
+        shortlist = Shortlist.of(
+            room, k, NoRefinement(), self._rows.shape, WorkLimit(np.inf, False)
+        )
         probed, progress = (
             np.zeros(len(self._in_use) * room + _MARKS, np.uint8),
             np.zeros(3, np.int64),

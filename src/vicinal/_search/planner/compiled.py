@@ -120,8 +120,8 @@ def _quantised_scan(
 ) -> Engine:
     from vicinal._search.engines import quantised_scan
     from vicinal._search.engines.quantised_scan import (
-        Patience,
         RefinementCodes,
+        WorkLimit,
         projection,
         reduction,
     )
@@ -147,7 +147,7 @@ def _quantised_scan(
         cell_size = 256 if crowding < 0.02 else 512 if crowding < _CROWDED else 4096
     is_even = reduced is None and norm == metric.norm and cell_size >= PROFILE_FROM
     share = _BEFORE_PRODUCT if isinstance(metric.norm, Euclidean) else _BEFORE_FULL_SCAN
-    stages = transform, points, codes, cell_size, fallback, Patience(share, is_even)
+    stages = transform, points, codes, cell_size, fallback, WorkLimit(share, is_even)
     return quantised_scan.QuantisedScan(rows, metric.formula, norm, *stages, threads)
 
 

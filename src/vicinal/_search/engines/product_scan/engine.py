@@ -16,7 +16,7 @@ from vicinal._search.engines.quantised_scan.cells import STRIP, Workspace
 from vicinal._search.engines.quantised_scan.handover import hand_over, in_parts
 from vicinal._search.engines.quantised_scan.refinement import NoRefinement
 from vicinal._search.engines.quantised_scan.screening import screen
-from vicinal._search.engines.quantised_scan.shortlist import Patience, Shortlist, rerank
+from vicinal._search.engines.quantised_scan.shortlist import Shortlist, WorkLimit, rerank
 from vicinal._search.kernels.context import PAUSE_SECONDS, QueryContext
 from vicinal._search.points import frozen, transformed
 from vicinal._search.query import Query
@@ -80,7 +80,7 @@ class ProductScan(Engine):
         work.queries[:m], work.offsets[:m] = np.arange(m), bound.offsets
         work.units[:m] = frame.per_unit**-2
         results = result_set(query, output, places, m)
-        shortlist = Shortlist.of(m, k, NoRefinement(), self.rows.shape, Patience(0, False))
+        shortlist = Shortlist.of(m, k, NoRefinement(), self.rows.shape, WorkLimit(0, False))
         needed = shortlist.allowance[0]
 
         # Where ties can be ruled out, a short first strip sets the limit that does so.

@@ -14,6 +14,6 @@ and each stage rules out only rows that provably lie beyond a query's k-th dista
 
 from vicinal._search.engines.quantised_scan.engine import QuantisedScan
 from vicinal._search.engines.quantised_scan.refinement import RefinementCodes
-from vicinal._search.engines.quantised_scan.shortlist import Patience
+from vicinal._search.engines.quantised_scan.shortlist import WorkLimit
 
-__all__ = ["Patience", "QuantisedScan", "RefinementCodes"]
+__all__ = ["QuantisedScan", "RefinementCodes", "WorkLimit"]

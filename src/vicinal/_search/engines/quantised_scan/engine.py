@@ -12,7 +12,7 @@ from vicinal._search.engines.quantised_scan.euclidean_bound import EuclideanBoun
 from vicinal._search.engines.quantised_scan.handover import hand_over, in_parts
 from vicinal._search.engines.quantised_scan.manhattan_bound import ManhattanBound
 from vicinal._search.engines.quantised_scan.refinement import NoRefinement, RefinementCodes
-from vicinal._search.engines.quantised_scan.shortlist import Patience, Shortlist
+from vicinal._search.engines.quantised_scan.shortlist import Shortlist, WorkLimit
 from vicinal._search.engines.quantised_scan.sweep import CellTree, Traversal, sweep
 from vicinal._search.engines.quantised_scan.unquantised_bound import UnquantisedBound
 from vicinal._search.kernels.context import PAUSE_SECONDS, QueryContext, row_seconds
@@ -41,15 +41,15 @@ class QuantisedScan(PartitionedEngine):
         refinement_codes: RefinementCodes | None,
         cell_size: int,
         fallback: Engine,
-        patience: Patience,
+        work_limit: WorkLimit,
         threads: int,
     ) -> None:
-        """`fallback` takes each query that exhausts the scan's `patience`."""
+        """`fallback` takes each query that goes past the `work_limit`."""
         super().__init__(rows, formula, norm, transform)
         self._refinement_codes, self._fallback, self._patience = (
             refinement_codes,
             fallback,
-            patience,
+            work_limit,
         )
         part = partition(points, self.rows, cell_size, threads)
         part = part._replace(order=np.pad(part.order, (0, PADDING)))

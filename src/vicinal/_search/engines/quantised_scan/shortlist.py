@@ -38,7 +38,7 @@ _SETTLED = 3  # times k rows measured, after which a limit falls only slowly
 GIVEN_UP = -np.inf  # in place of a limit, so that no row passes
 
 
-class Patience(NamedTuple):
+class WorkLimit(NamedTuple):
     """When a query is given up."""
 
     share: float  # of the rows, that it may measure beyond those that a perfect bound would pass
@@ -62,7 +62,12 @@ class Shortlist(NamedTuple):
 
     @classmethod
     def of(
-        cls, n_queries: int, k: int, refinement: Any, scanned: tuple[int, ...], patience: Patience
+        cls,
+        n_queries: int,
+        k: int,
+        refinement: Any,
+        scanned: tuple[int, ...],
+        work_limit: WorkLimit,
     ) -> "Shortlist":
         """`scanned` is the shape of the rows that will be scanned."""
         n_rows, n_columns = scanned
@@ -74,8 +79,8 @@ class Shortlist(NamedTuple):
         lists = np.empty(shape), np.empty(shape, np.uint32)
         # In a random order, the i-th row is among the k best so far with chance k / i.
         needed = (k + _TOGETHER) * (2 + math.log(max(n_rows / (k + _TOGETHER), 1)))
-        counters = np.zeros(1), np.zeros(n_queries), np.array([needed + patience.share * n_rows])
-        return cls(*lists, sizes, limits, full, chosen, refinement, *counters, patience.is_even)
+        counters = np.zeros(1), np.zeros(n_queries), np.array([needed + work_limit.share * n_rows])
+        return cls(*lists, sizes, limits, full, chosen, refinement, *counters, work_limit.is_even)
 
     def give_up(self, query: int) -> None:
         self.sizes[query], self.limits[query] = 0, GIVEN_UP
