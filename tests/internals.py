@@ -13,7 +13,7 @@ from vicinal._search.engines.inverted_index import InvertedIndex
 from vicinal._search.engines.numpy_scan import NumpyScan
 from vicinal._search.engines.probed_scan import ProbedScan
 from vicinal._search.engines.product_scan import ProductScan
-from vicinal._search.engines.quantised_scan import WorkLimit, QuantisedScan, projection, reduction
+from vicinal._search.engines.quantised_scan import QuantisedScan, WorkLimit, projection, reduction
 from vicinal._search.engines.quantised_scan import engine as quantised_engine
 from vicinal._search.engines.scipy_tree import ScipyTree
 from vicinal._search.engines.sparse_product import SparseProduct
