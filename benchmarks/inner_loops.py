@@ -22,13 +22,13 @@ def inner_loop(assembly: str) -> list[str]:
 
 
 def report(name: str, tile_sums, tile: int, axes_in_word: int) -> None:
-    from vicinal._jit.bytewise import QUERIES
+    from vicinal._jit.bytewise import QUERIES, lanes_from
     from vicinal._jit.compiler import kernel
     from vicinal._jit.simd import store
 
     @kernel
     def sums(codes, words, queries, into):
-        a, b, c, d = tile_sums(codes, 0, words, queries, 0)
+        a, b, c, d = tile_sums(codes, 0, words, queries, lanes_from(0))
         store(into, 0, a * b + c * d)
 
     sums(np.zeros(16 * tile, np.uint8), 1, np.zeros((QUERIES, 8), np.uint8), np.zeros(tile, "i4"))

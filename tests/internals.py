@@ -4,6 +4,7 @@ from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 from vicinal._jit import readiness
+from vicinal._jit.compiler import bound
 from vicinal._search import radius, segment
 from vicinal._search.engines import quantised_scan
 from vicinal._search.engines.bit_scan import BitScan
@@ -13,8 +14,19 @@ from vicinal._search.engines.inverted_index import InvertedIndex
 from vicinal._search.engines.numpy_scan import NumpyScan
 from vicinal._search.engines.probed_scan import ProbedScan
 from vicinal._search.engines.product_scan import ProductScan
-from vicinal._search.engines.quantised_scan import QuantisedScan, WorkLimit, projection, reduction
+from vicinal._search.engines.quantised_scan import (
+    QuantisedScan,
+    WorkLimit,
+    calls,
+    projection,
+    reduction,
+)
 from vicinal._search.engines.quantised_scan import engine as quantised_engine
+from vicinal._search.engines.quantised_scan.global_codes import (
+    GlobalCodes,
+    SelfSearchingScan,
+    candidates,
+)
 from vicinal._search.engines.scipy_tree import ScipyTree
 from vicinal._search.engines.sparse_product import SparseProduct
 from vicinal._search.engines.tree import TreeEngine
@@ -22,7 +34,7 @@ from vicinal._search.engines.tree import engine as tree_engine
 from vicinal._search.engines.tree.bounds import Balls
 from vicinal._search.kernels.partition import building
 from vicinal._search.kernels.partition.nodes import AXIS, FLAT, LEAF, START, STOP
-from vicinal._search.planner import compiled, compiling, subsets, uncompiled
+from vicinal._search.planner import compiled, compiling, quantised, subsets, uncompiled
 from vicinal._search.profile import DataProfile
 
 COMPILED_ENGINES = {
@@ -48,6 +60,23 @@ def always_compile(index=True):
         mock.patch.object(compiled, "_codes_pay", codes_pay),
     ):
         yield
+
+
+@contextmanager
+def global_codes():
+    """A context in which a Euclidean quantised scan of over 40 rows has global codes."""
+    limits = {"_MOST_GLOBAL_NEIGHBOURS": float("inf"), "PROFILE_FROM": 40}
+    least = "_GLOBAL_FROM", "_GLOBAL_ROWS_PER_COLUMN", "_GLOBAL_SPACING", "CROWDED"
+    with (
+        mock.patch.multiple(quantised, **limits, **dict.fromkeys(least, 0)),
+        mock.patch.object(SelfSearchingScan, "_listed_per_neighbour", lambda _: 2),
+    ):
+        yield
+
+
+def caps_too_low():
+    """A context in which a self-search often guesses that the k-th row is nearer than it is."""
+    return mock.patch.object(candidates, "_STANDARD_ERRORS", 0)
 
 
 def never_compile():
@@ -109,6 +138,7 @@ def watching():
             seen.update(path for path, taken in describe(result, *arguments).items() if taken)
             return result
 
+        call.original = original
         return mock.patch.object(owner, name, call)
 
     def tree(_, engine, *arguments):
@@ -131,11 +161,12 @@ def watching():
         inner = arguments[5]
         return {"inner limit": inner.max() > 0, "pause in a radius": done < len(inner)}
 
-    def quantised(_, engine, context, query, output, places, part):
+    def quantised_sweep(_, engine, context, query, output, places, part):
         return {
             "quantised scan": True,
             "dimension reduction": context.points.shape[1] < context.queries.shape[1],
-            "refinement codes": engine._refinement_codes is not None,
+            "refinement codes": getattr(engine._codes, "_refinement", None) is not None,
+            "global codes": isinstance(engine._codes, GlobalCodes),
             "shared threads": part.stop - part.start < len(engine.rows),
         }
 
@@ -152,8 +183,10 @@ def watching():
         spy(TreeEngine, "search", tree),
         spy(TreeEngine, "_search_precisely", lambda *_: {"precise search": True}),
         spy(tree_engine, "search_ranges", ranges),
-        spy(QuantisedScan, "_sweep", quantised),
+        spy(QuantisedScan, "_sweep", quantised_sweep),
         spy(quantised_engine, "sweep", lambda finished, *_: {"pause": not finished}),
+        spy(quantised_engine, "hand_over", lambda *given: {"given up": len(given[-1])}),
+        spy(SelfSearchingScan, "_collect", lambda *_: {"self-search": True}),
         spy(ProductScan, "search", lambda *_: {"product scan": True}),
         spy(ProbedScan, "search", lambda *_: {"probed scan": True}),
         spy(BitScan, "search", lambda *_: {"bit scan": True}),
@@ -171,15 +204,16 @@ def watching():
         spy(subsets.Subsets, "_search_with_key_column", lambda *_: {"key column": True}),
         spy(tree_engine, "search", traversal),
     ]
-    kernel = tree_engine.search
+
+    def bind_original(kernel, *arguments):
+        return bound(getattr(kernel, "original", kernel), *arguments)
+
     with ExitStack() as stack:
         for each in spies:
             stack.enter_context(each)
         # A single query is bound to the compiled kernel itself, which a spy cannot stand in for.
-        bound = tree_engine.bound
-        stack.enter_context(
-            mock.patch.object(tree_engine, "bound", lambda _, *rest: bound(kernel, *rest))
-        )
+        for module in (tree_engine, calls):
+            stack.enter_context(mock.patch.object(module, "bound", bind_original))
         yield seen
 
 
@@ -209,7 +243,11 @@ def no_job_is_small():
 def dimension_reduction(rows, p):
     """The transform that would reduce these rows, under the norm with this p."""
     profile = DataProfile.of(rows)
-    return projection.projected(rows, profile) if p == 2 else reduction.pooled(rows, profile, False)
+    return (
+        projection.projected(rows, profile, projection.RESIDUAL_COSTS)
+        if p == 2
+        else reduction.pooled(rows, profile, False)
+    )
 
 
 def partition_of(rows, leaf_size, threads=1):

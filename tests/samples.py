@@ -30,6 +30,13 @@ def awkward(shape, n_rows, n_columns, seed, dtype=np.float64):
     return rows.astype(dtype)
 
 
+def falling(n_rows, n_columns, power, seed=0):
+    """Rows whose variance falls off along their principal axes, none of which is a column."""
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(n_columns, n_columns)))[0]
+    scales = np.arange(1.0, n_columns + 1) ** -power
+    return np.random.default_rng(seed).normal(size=(n_rows, n_columns)) * scales @ turn + 1
+
+
 def settings(name, n_columns):
     """A metric's name and parameters, for a label such as "minkowski:3" or "canberra:w"."""
     name, _, p = name.partition(":")

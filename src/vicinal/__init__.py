@@ -21,7 +21,7 @@ import lazy_loader
 
 from vicinal._persistence import migrations as _migrations
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # __init__.pyi lists the public names, once, for this loader and for type checkers.
 with _resources.as_file(_resources.files(__name__) / "__init__.pyi") as _stub:  # zipped, too

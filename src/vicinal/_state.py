@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self, TypeVar
 T = TypeVar("T", bound=type)
 State = dict[str, Any]
 
-VERSION = 2
+VERSION = 3
 """The version of every class's state, which is also that of the model file."""
 
 KEY = "__vicinal__"

@@ -1,12 +1,13 @@
 """Search at every ragged size, and fail on a wrong answer. `test_targets` runs this per CPU."""
 
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import reference
-from internals import COMPILED_ENGINES, always_compile, watching
+from internals import COMPILED_ENGINES, always_compile, global_codes, never_compile, watching
 from numpy.testing import assert_array_equal
-from samples import SHAPES, assert_within_equal, awkward, index_of
+from samples import SHAPES, assert_within_equal, awkward, falling, index_of
 from scipy import sparse
 
 from vicinal._jit.compiler import kernel
@@ -19,7 +20,7 @@ def read_eight(values, offset):
 
 
 def check(rows, queries, metric, algorithm, seed):
-    """`algorithm` may also be "product" or "sparse", for those engines."""
+    """`algorithm` may also be "product", "global" or "sparse", for those engines and codes."""
     table = reference.distances(rows, queries, metric)
     if algorithm == "sparse":
         rows, queries = sparse.csr_matrix(rows), sparse.csr_matrix(queries)
@@ -32,6 +33,19 @@ def check(rows, queries, metric, algorithm, seed):
     assert_within_equal(index.within(queries, radii, 1), reference.within_in(table, radii))
 
 
+def check_global_codes():
+    """The paths that small sizes do not reach: a reduction, a self-search and probed cells."""
+    rows, queries = np.split(falling(10_030, 131, 1), [10_011])
+    with always_compile(), global_codes(), watching() as seen:
+        check(rows, queries, "euclidean", "brute", 0)
+        own = index_of(rows).nearest(rows, 7, 1)
+        probed = index_of(rows).with_recall(0.9, 1).nearest(queries, 7, 1)
+    assert {"global codes", "dimension reduction", "self-search", "probed scan"} <= seen
+    assert_array_equal([part[::200] for part in own], reference.nearest(rows, rows[::200], 7))
+    with never_compile():
+        assert_array_equal(probed, index_of(rows).with_recall(0.9, 1).nearest(queries, 7, 1))
+
+
 def main(engines):
     assert read_eight(np.ones(9), 1) == 8
     np.testing.assert_raises(IndexError, read_eight, np.ones(9), 2)
@@ -42,9 +56,12 @@ def main(engines):
         data = awkward(SHAPES[seed % len(SHAPES)], n_rows + 9, n_columns, seed)
         rows, queries = data[:n_rows], data[-1 - seed % 11 :]
         for metric, algorithm in engines:
-            with always_compile(index=algorithm != "product"), watching() as seen:
+            codes = global_codes() if algorithm == "global" else nullcontext()
+            with always_compile(index=algorithm != "product"), codes, watching() as seen:
                 check(rows, queries, metric, algorithm, seed)
             assert seen & COMPILED_ENGINES
+    if ["euclidean", "global"] in engines:
+        check_global_codes()
     print("all equal")
 
 

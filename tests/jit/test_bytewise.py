@@ -5,15 +5,24 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from vicinal._jit import bytewise
-from vicinal._jit.bytewise import QUERIES, QUERY_TOP, QUERY_ZERO, absolute_gaps, dot_products
+from vicinal._jit.bytewise import (
+    QUERIES,
+    QUERY_TOP,
+    QUERY_ZERO,
+    absolute_gaps,
+    add_products,
+    dot_products,
+    lanes_from,
+    wide_dot_products,
+)
 from vicinal._jit.compiler import kernel
-from vicinal._jit.simd import store
+from vicinal._jit.simd import load, store
 
 
 def kernel_of(tile_sums):
     @kernel
     def sums(codes, words, queries, into):
-        a, b, c, d = tile_sums(codes, 0, words, queries, 0)
+        a, b, c, d = tile_sums(codes, 0, words, queries, lanes_from(0))
         store(into[0], 0, a)
         store(into[1], 0, b)
         store(into[2], 0, c)
@@ -22,7 +31,7 @@ def kernel_of(tile_sums):
     return sums
 
 
-DOTS, GAPS = kernel_of(dot_products), kernel_of(absolute_gaps)
+DOTS, WIDE_DOTS, GAPS = map(kernel_of, (dot_products, wide_dot_products, absolute_gaps))
 
 
 def as_tile(rows, word):
@@ -54,3 +63,34 @@ def test_dot_products(axes, extreme):
     found = np.empty((QUERIES, len(rows)), np.int32)
     DOTS(as_tile(seeded, np.int32), axes // 4, queries.astype(np.uint8), found)
     assert_array_equal(found, queries @ rows.T)
+
+
+def full_range(axes, n_rows, extreme):
+    rng = np.random.default_rng(axes)
+    rows, queries = (
+        rng.choice([-top, top] if extreme else range(-top, top + 1), (count, axes))
+        for count, top in ((n_rows, 127), (QUERIES, QUERY_TOP))
+    )
+    return rows, queries + QUERY_ZERO
+
+
+@pytest.mark.parametrize("axes", [4, 40, 4096])
+@pytest.mark.parametrize("extreme", [False, True])
+def test_wide_dot_products_take_codes_of_any_length(axes, extreme):
+    rows, queries = full_range(axes, bytewise.DOT_TILE, extreme)
+    found = np.empty((QUERIES, len(rows)), np.int32)
+    WIDE_DOTS(as_tile(rows.astype(np.int8), np.int32), axes // 4, queries.astype(np.uint8), found)
+    assert_array_equal(found, queries @ rows.T)
+
+
+@kernel
+def add_to(totals, query, row):
+    store(totals, 0, add_products(load(totals, 0, 16), load(query, 0, 64), load(row, 0, 64)))
+
+
+@pytest.mark.parametrize("extreme", [False, True])
+def test_products_of_one_row_are_added_four_to_a_lane(extreme):
+    (row,), (query, *_) = full_range(64, 1, extreme)
+    totals = np.arange(16, dtype=np.int32)
+    add_to(totals, query.astype(np.uint8), row.astype(np.int8))
+    assert_array_equal(totals, np.arange(16) + (query * row).reshape(16, 4).sum(axis=1))

@@ -19,7 +19,7 @@ TARGETS = {
 }
 
 WRITTEN_PER_TARGET = ["euclidean/kd_tree", "euclidean/brute", "manhattan/brute"]
-SIZED_PER_TARGET = ["euclidean/product"]
+SIZED_PER_TARGET = ["euclidean/product", "euclidean/global"]
 PORTABLE = ["euclidean/ball_tree", "chebyshev/brute", "hamming/brute"]
 
 

@@ -136,23 +136,28 @@ def test_another_cpu_type_compiles_its_own_kernels_and_answers_alike(compiles, c
 # Numba takes this lock whenever a kernel meets new types, to compile it or to read it from disk.
 AFTER_WARMUP = """
 import numpy as np
-from numba.core import event
+from unittest import mock
 from vicinal import NearestNeighbors
 from vicinal._cli import main
-from vicinal._jit import readiness
+from vicinal._jit import cache, readiness
 from vicinal._search import planner
 
-with event.install_recorder("numba:compiler_lock") as warming:
+# A kernel is looked for in the cache before it is compiled.
+with mock.patch.object(cache, "read", wraps=cache.read) as warming:
     main(["warmup"], standalone_mode=False)
 warmed = set(readiness._ready)
 planner.compiling.LOAD_SECONDS = 0
-with event.install_recorder("numba:compiler_lock") as searching:
+with mock.patch.object(cache, "read", wraps=cache.read) as searching:
     narrow = [(3, "l2", "f8"), (100, "cosine", "f4"), (20, "l1", "f8")]
     for columns, metric, dtype in [*narrow, (384, "cosine", "f4"), (300, "l2", "f8")]:
         rows = np.random.default_rng(0).normal(size=(20_000, columns)).astype(dtype)
         model = NearestNeighbors(metric=metric).fit(rows)
         model.kneighbors(rows[:100]), model.kneighbors(rows[:1000])
-assert warming.buffer and not searching.buffer
+    rows = np.random.default_rng(0).normal(size=(25_000, 200))
+    for spread in (rows[:, :40], rows * np.where(np.arange(200) < 30, 1, 0.05)):
+        NearestNeighbors().fit(spread).kneighbors(spread[:1000])
+        NearestNeighbors().fit(spread).kneighbors()
+assert warming.called and not searching.called
 assert readiness._ready == warmed and all(map(readiness.is_cached, warmed))
 """
 

@@ -10,6 +10,8 @@ from numpy.testing import assert_array_equal
 from samples import index_of
 
 from vicinal._search import Index, Selector
+from vicinal._search.approximate import routing
+from vicinal._search.approximate.compiled_routing import CompiledRouter
 
 N_ROWS, N_QUERIES, N_COLUMNS = 12_000, 1500, 32
 
@@ -62,7 +64,9 @@ def test_threads_batches_and_the_compiler_change_nothing(data, index):
     assert "probed scan" not in seen
 
 
-@pytest.mark.parametrize("kind", ["noise", "shifted", "stretched", "far", "between"])
+@pytest.mark.parametrize(
+    "kind", ["noise", "shifted", "stretched", "far", "between", "masked", "spliced"]
+)
 def test_queries_unlike_the_rows_are_searched_further(data, index, kind):
     queries, rng = data[1][:300], np.random.default_rng(1)
     unlike = {
@@ -71,8 +75,54 @@ def test_queries_unlike_the_rows_are_searched_further(data, index, kind):
         "stretched": queries * 3,
         "far": queries * 1e9,
         "between": (queries + queries[::-1]) / 2,
+        "masked": queries * (np.arange(N_COLUMNS) < N_COLUMNS // 2),
+        "spliced": np.where(np.arange(N_COLUMNS) % 2, queries, queries[::-1]),
     }[kind]
     assert recall_of(index, unlike, 10) >= 0.895
+
+
+def test_rows_that_need_only_their_own_cell_do_not_hold_back_other_queries():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(1000, N_COLUMNS)).repeat(12, axis=0)
+    index = index_of(rows).with_recall(0.9, 2)
+    assert recall_of(index, rows[:50], 10) == 1
+    assert recall_of(index, rng.normal(size=(200, N_COLUMNS)), 10) >= 0.895
+
+
+@pytest.mark.parametrize("n_columns", [24, 131, 5000])
+def test_kernels_route_as_numpy_does(n_columns):
+    rng, top = np.random.default_rng(0), routing.top_code(n_columns)
+    points, origin = rng.normal(size=(70, n_columns)).astype("f4"), rng.normal(size=n_columns)
+    points[:2] = [[1e30], [-1e30]]
+    codes = np.empty((2, *points.shape), np.int8)
+    routing.Router.encode(points, origin, top / 3, codes[0])
+    CompiledRouter.encode(points, origin, top / 3, codes[1])
+    assert_array_equal(*codes)
+    centres = np.vstack([codes[0, 1:], codes[0, 5]])
+    plain, compiled = (kind(centres).route(codes[0]) for kind in (routing.Router, CompiledRouter))
+    totals = np.square(codes[0, :, None].astype(int) - centres).sum(axis=2)
+    for cells, least, excesses in (plain, compiled):
+        assert_array_equal(cells, totals.argmin(axis=1))
+        assert_array_equal(least[:, None] + excesses[:, : len(centres)], totals)
+
+
+def test_queries_that_the_codes_give_up_get_the_same_answer_by_another_way(data):
+    queries = np.vstack([data[1][:5], data[1][:5] * 1e9])
+    with internals.global_codes(), internals.watching() as seen:
+        found = index_of(data[0]).with_recall(0.9, 2).nearest(queries, 10, 2)
+    assert "probed scan" in seen and seen & {"no compiler", "product scan", "quantised scan"}
+    with internals.never_compile():
+        assert_array_equal(found, index_of(data[0]).with_recall(0.9, 2).nearest(queries, 10, 2))
+
+
+def test_working_space_that_is_used_again_carries_nothing_over(data, index):
+    edited = index.without(np.arange(0, N_ROWS, 50))
+    for searched in (index, edited, index):
+        for queries in (data[1][:400], np.arange(400)):
+            whole = searched.nearest(queries, 5, 1)
+            parts = np.split(queries, [1, 2, 3, 4, 10, 20, 25, 125, 225, 300])
+            found = [searched.nearest(part, 5, 1) for part in parts]
+            assert_array_equal(np.concatenate(found, axis=1), whole)
 
 
 def test_own_rows_are_searched_without_themselves(index):
@@ -115,7 +165,17 @@ def test_an_index_that_grows_gets_its_cells(data, index):
     assert_array_equal(grown.nearest(data[1], 10, 2), index.nearest(data[1], 10, 2))
 
 
-def test_stored_cells_must_fit_the_rows(index):
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        ("origin", lambda origin: origin[:3], "cells do not fit"),
+        ("centres", lambda centres: centres[:3], "cells are invalid"),
+        ("centres", lambda centres: centres | 127, "cells are invalid"),
+        ("calibrations", lambda table: table * np.nan, "calibration is invalid"),
+    ],
+)
+def test_stored_cells_must_fit_the_rows(index, name, damage, message):
     state = index.to_state()
-    with pytest.raises(ValueError, match="cells do not fit"):
-        Index.from_state(state | {"cells": state["cells"] | {"origin": np.zeros(3)}})
+    cells = state["cells"] | {name: damage(state["cells"][name])}
+    with pytest.raises(ValueError, match=message):
+        Index.from_state(state | {"cells": cells})

@@ -5,7 +5,7 @@ import pytest
 import reference
 from internals import always_compile, dimension_reduction, pausing_often, watching
 from numpy.testing import assert_array_equal
-from samples import SHAPES, awkward, index_of
+from samples import SHAPES, awkward, falling, index_of
 
 
 @pytest.fixture(autouse=True)
@@ -78,13 +78,6 @@ def test_dimension_reduction_lengthens_no_distance(order, most_axes):
     charted = np.linalg.norm(points[:, None].astype(float) - points, order, axis=2)
     true = np.linalg.norm(rows[:, None] - rows, order, axis=2)
     assert (charted <= chart.stretch * true + slack[:, None]).all()
-
-
-def falling(n_rows, n_columns, power, seed=0):
-    """Rows whose variance falls off along their principal axes, none of which is a column."""
-    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(n_columns, n_columns)))[0]
-    scales = np.arange(1.0, n_columns + 1) ** -power
-    return np.random.default_rng(seed).normal(size=(n_rows, n_columns)) * scales @ turn + 1
 
 
 def test_a_falling_spectrum_is_reduced():

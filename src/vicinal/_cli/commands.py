@@ -240,7 +240,7 @@ def warmup() -> None:
     """Compile the search kernels ahead of time.
 
     Otherwise the first large search waits for them. It covers Euclidean, Manhattan and cosine
-    searches of floats, and takes a minute or two. Run it when building a container image.
+    searches of floats, and takes a few minutes. Run it when building a container image.
     """
     from vicinal._search import warm_up
 

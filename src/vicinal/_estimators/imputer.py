@@ -142,7 +142,12 @@ class KNNImputer(Stateful, TransformerMixin, BaseEstimator):
         if callable(self.metric):
             metric = partial(_call_metric, self.metric, self.missing_values)
         rows[missing & ~empty] = imputed_values(
-            self._rows, queries, self.n_neighbors, self.weights, metric, thread_count(self.n_jobs)
+            self._rows,
+            queries,
+            int(self.n_neighbors),
+            self.weights,
+            metric,
+            thread_count(self.n_jobs),
         )
         if self.keep_empty_features:
             rows[:, empty] = 0

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba import types
 
+from vicinal._jit import int64, jittable
 from vicinal._jit.internals import FEATURES, assembly_for, cgutils
 from vicinal._jit.vector import (
     HAS_NEON,
@@ -79,6 +80,11 @@ def _dot_avx2(builder: Any, total: Any, query: Any, codes: Any) -> Any:
 def _widen_avx2(builder: Any, total: Any) -> Any:
     halves = _as(builder, total, _I16)
     return call(builder, "llvm.x86.avx2.pmadd.wd", total.type, halves, halves.type([1] * 16))
+
+
+def _wide_dot_avx2(builder: Any, total: Any, query: Any, codes: Any) -> Any:
+    pairs = _dot_avx2(builder, total.type(None), query, codes)
+    return builder.add(total, _widen_avx2(builder, pairs))
 
 
 def _dot_sdot(builder: Any, total: Any, query: Any, codes: Any) -> Any:
@@ -180,14 +186,16 @@ SHORT_SUMS = _DOT.add is _dot_avx2
 QUERY_TOP = 63 if SHORT_SUMS else 127
 QUERY_ZERO = 0 if HAS_NEON else QUERY_TOP + 1
 CHUNK = 128 if SHORT_SUMS else MOST_AXES  # axes between two widenings of the running sums
+# The same with 32-bit sums on every CPU, so that codes may have any length.
+_WIDE_DOT = _Method(I32, _DOT.lanes, _DOT.registers, _wide_dot_avx2) if SHORT_SUMS else _DOT
 
 
 def _tile_sums(method: _Method, seeded: bool) -> Any:
-    """Make `f(codes, offset, words, queries, first)`, which gives a vector for each of QUERIES.
+    """Make `f(codes, offset, words, queries, which)`, which gives a vector for each of QUERIES.
 
-    It sums the tile at byte `offset` of `codes`, over `words` words a row, against rows `first`...
-    of `queries`. If `seeded`, each chunk of a row begins with one more word, from which its sums
-    start.
+    It sums the tile at byte `offset` of `codes`, over `words` words a row, against the rows of
+    `queries` whose numbers are in the tuple `which`. If `seeded`, each chunk of a row begins with
+    one more word, from which its sums start.
     """
     size = method.word.width // 8
     register = ir.VectorType(method.word, method.lanes)
@@ -223,7 +231,7 @@ def _tile_sums(method: _Method, seeded: bool) -> Any:
 
         cursor = cgutils.alloca_once_value(b, args[1])
         width = b.extract_value(context.make_array(signature.args[3])(context, b, args[3]).shape, 1)
-        query_starts = [b.mul(b.add(args[4], I64(q)), width) for q in range(QUERIES)]
+        query_starts = [b.mul(query, width) for query in cgutils.unpack_tuple(b, args[4])]
         if seeded and SHORT_SUMS:
             zeros = [output(None)] * (QUERIES * method.registers)
             totals = _fold(b, I64(0), args[2], CHUNK // size, zeros, add_chunk)
@@ -235,8 +243,9 @@ def _tile_sums(method: _Method, seeded: bool) -> Any:
         )
 
     @primitive
-    def tile_sums(_: Any, codes: Any, offset: Any, words: Any, queries: Any, first: Any) -> Any:
-        return result(codes, types.intp, types.intp, queries, types.intp), emit
+    def tile_sums(_: Any, codes: Any, offset: Any, words: Any, queries: Any, which: Any) -> Any:
+        numbers = types.UniTuple(types.intp, QUERIES)
+        return result(codes, types.intp, types.intp, queries, numbers), emit
 
     return tile_sums
 
@@ -258,4 +267,26 @@ def _fold(builder: Any, begin: Any, end: Any, step: int, values: list, body: Cal
 
 
 dot_products = _tile_sums(_DOT, seeded=True)  # rows are signed, 4 axes a word
+wide_dot_products = _tile_sums(_WIDE_DOT, seeded=False)
 absolute_gaps = _tile_sums(_GAPS, seeded=False)  # both unsigned, 8 axes a word
+
+
+@primitive
+def add_products(_: Any, totals: Any, query: Any, codes: Any) -> Any:
+    """For a row that is in no tile: add to each 32-bit lane the products of four codes."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        words, sums = [_as(builder, vector, I32) for vector in args], []
+        for first in range(0, totals.lanes, _WIDE_DOT.lanes):
+            lanes = range(first, first + _WIDE_DOT.lanes)
+            sums.append(_WIDE_DOT.add(builder, *(shuffle(builder, v, v, lanes) for v in words)))
+        return join(builder, sums)
+
+    return totals(totals, query, codes), emit
+
+
+@jittable
+def lanes_from(first: int) -> tuple[int, int, int, int]:
+    """QUERIES numbers in a row."""
+    first = int64(first)
+    return first, first + 1, first + 2, first + 3

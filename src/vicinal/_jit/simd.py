@@ -158,6 +158,11 @@ def shift_up(_: Any, vector: Any) -> Any:
 
 
 @primitive
+def last_lane(_: Any, vector: Any) -> Any:
+    return vector.dtype(vector), lambda c, b, s, a: b.extract_element(a[0], I32(vector.lanes - 1))
+
+
+@primitive
 def lane_count(_: Any, vector: Any) -> Any:
     return types.int64(vector), lambda *_: I64(vector.lanes)
 
@@ -182,7 +187,10 @@ def row_starts(_: Any, rows: Any, numbers: Any, first: Any, vector: Any) -> Any:
 
 @primitive
 def columns(_: Any, array: Any, starts: Any, offset: Any, width: Any) -> Any:
-    """Transpose: lane i of float64 vector j is the item at starts[i] + offset + j."""
+    """Transpose: lane i of float64 vector j is the item at starts[i] + offset + j.
+
+    The `width` is 1, or else 4 for a multiple of four `starts`.
+    """
     count, height = width.literal_value, starts.count
     result = types.UniTuple(Vector(types.float64, height), count)
 
@@ -191,13 +199,27 @@ def columns(_: Any, array: Any, starts: Any, offset: Any, width: Any) -> Any:
         for start in cgutils.unpack_tuple(builder, args[1]):
             place = address(context, builder, array, args[0], builder.add(start, args[2]), kind)
             runs.append(builder.load(place, align=1))
-        whole, each = join(builder, runs), []
-        for j in range(count):
-            column = shuffle(builder, whole, whole, range(j, count * height, count))
-            each.append(cast(context, builder, column, Vector(array.dtype, height), result.dtype))
-        return context.make_tuple(builder, result, each)
+        each = _transposed(builder, runs) if count == 4 else [join(builder, runs)]
+        kind = Vector(array.dtype, height)
+        wide = [cast(context, builder, column, kind, result.dtype) for column in each]
+        return context.make_tuple(builder, result, wide)
 
     return result(array, starts, types.intp, width), emit
+
+
+def _transposed(builder: Any, runs: list) -> list:
+    """In steps that are one instruction each. Left to itself, LLVM takes twice as many."""
+    n = len(runs)
+
+    def mixed(x: Any, y: Any, pattern: tuple[int, ...]) -> Any:
+        return shuffle(builder, x, y, (first + i for first in range(0, n, 4) for i in pattern))
+
+    a, b, c, d = (join(builder, runs[i::4]) for i in range(4))
+    columns = []
+    for i in (0, 2):
+        pairs = [mixed(x, y, (i, n + i, i + 1, n + i + 1)) for x, y in ((a, b), (c, d))]
+        columns += [mixed(pairs[0], pairs[1], (j, j + 1, n + j, n + j + 1)) for j in (0, 2)]
+    return columns
 
 
 @primitive

@@ -45,7 +45,7 @@ def nearest(
 def _nearest_in_batches(
     index: Index, queries: Any, k: int, threads: int, groups: Groups | None
 ) -> Batches:
-    for search in _runs(queries.shape[0], NEIGHBORS_PER_SEARCH // k):
+    for search in _searches(index, queries, k):
         distances, rows = _nearest(index, queries[search], k, threads, groups)
         for batch in _runs(len(rows), NEIGHBORS_PER_BATCH // k):
             places = slice(search.start + batch.start, search.start + batch.stop)
@@ -57,7 +57,7 @@ def nearest_with_ties(
 ) -> Batches:
     """Find the `k` nearest rows, and every row as near as the last of them."""
     width = _width_for_ties(index, queries, k, threads, groups)
-    for search in _runs(queries.shape[0], NEIGHBORS_PER_SEARCH // width):
+    for search in _searches(index, queries, width):
         asked, places = queries[search], np.arange(search.start, search.stop)
         distances, rows = _nearest(index, asked, width, threads, groups)
         radii, kept = _ties(distances, k)
@@ -202,6 +202,12 @@ def _edges(sizes: np.ndarray, most: int) -> list[int]:
     """Return where to cut queries of these `sizes`, into runs of about `most` neighbours."""
     runs = sizes.cumsum() // most
     return [0, *((runs[1:] != runs[:-1]).nonzero()[0] + 1).tolist(), len(sizes)]
+
+
+def _searches(index: Index, queries: Any, k: int) -> Iterator[slice]:
+    count = queries.shape[0]
+    at_once = queries.ndim == 1 and count == len(index) and index.gains_from_self_search(k)
+    return _runs(count, count if at_once else NEIGHBORS_PER_SEARCH // k)
 
 
 def _runs(count: int, length: int) -> Iterator[slice]:

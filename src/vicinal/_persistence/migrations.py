@@ -1,9 +1,9 @@
-"""What 0.2.0 stored, as today's state.
+"""What earlier releases stored, as today's state.
 
-Its model files are format 1. Its pickles hold each model's ``__dict__``, full of private objects
-under the names that they had then. An import hook answers for those names with empty stand-ins,
-from which the data is read. Where a name still exists, the real class is built instead, so this
-module reads only the raw fields of either, and calls none of their methods.
+0.2.0's model files are format 1. Its pickles hold each model's ``__dict__``, full of private
+objects under the names that they had then. An import hook answers for those names with empty
+stand-ins, from which the data is read. Where a name still exists, the real class is built instead,
+so this module reads only the raw fields of either, and calls none of their methods.
 
 ``import vicinal`` runs `install`, so nothing heavy is imported at the top.
 """
@@ -31,8 +31,8 @@ _FITTED = (
 
 
 def install() -> None:
-    """Let 0.2.0's pickles open."""
-    MIGRATIONS[1] = _from_pickle
+    """Let old models open."""
+    MIGRATIONS.update({1: _from_pickle, 2: _without_cells})
     actions = {f"vicinal.{module}": _add_old_names for module in _OLD_NAMES}
     sys.meta_path.insert(0, AfterImport(actions, create_missing=True))
 
@@ -56,6 +56,22 @@ def from_format_1(cls: type, state: State) -> State:
         rows.__setstate__({KEY: {"version": 2, "fitted": fitted}})
         fitted = cls(**state["parameters"]).fit(rows).__getstate__()[KEY]["fitted"]
     return {"parameters": state["parameters"] | state["described"], "fitted": fitted}
+
+
+def _without_cells(cls: type, old: State) -> State:
+    """Version 2 chose an approximate index's cells by another rule, so they are made afresh."""
+
+    def migrated(owner: State) -> State:
+        index = owner.get("index")
+        if not isinstance(index, dict):
+            return owner
+        return owner | {"index": {name: part for name, part in index.items() if name != "cells"}}
+
+    if fitted := old[KEY]["fitted"]:
+        fitted = migrated(fitted)
+        if "shards" in fitted:
+            fitted = fitted | {"shards": [migrated(shard) for shard in fitted["shards"]]}
+    return old | {KEY: {"version": 3, "fitted": fitted}}
 
 
 def _from_pickle(cls: type, old: State) -> State:

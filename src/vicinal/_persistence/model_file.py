@@ -137,7 +137,7 @@ def _model_of(name: str, version: int, state: State) -> Any:
     if not isinstance(state["fitted"], dict):
         raise ValueError("it holds no fitted state")
     model: Any = object.__new__(cls)
-    stored = {"version": VERSION, "fitted": state["fitted"]}
+    stored = {"version": max(version, 2), "fitted": state["fitted"]}
     model.__setstate__(_checked(cls, state["parameters"]) | {KEY: stored})
     try_out(model)
     return model

@@ -12,6 +12,7 @@ from vicinal._metrics import Metric, metric_from_state
 from vicinal._search import approximate, results, storage
 from vicinal._search.approximate.quantiser import Quantiser
 from vicinal._search.planner import Planner
+from vicinal._search.planner.quantised import MOST_SELF_SEARCHED
 from vicinal._search.query import EVERY_ROW, Query, Selector
 from vicinal._search.radius import gather
 from vicinal._search.results import Nearest, Within
@@ -84,14 +85,19 @@ class Index:
         return {"rows": self.rows, "metric": self.metric.to_state()} | settings
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        """Undo `to_state`, with all the checks of `of`, since kernels trust what they are given."""
+    def from_state(cls, state: dict[str, Any]) -> "Index":
+        """Undo `to_state`, with all the checks of `of`, since kernels trust what they are given.
+
+        A state with a recall and no entry for its cells gets new ones.
+        """
         rows, algorithm, leaf_size = state["rows"], state["algorithm"], state["leaf_size"]
         if algorithm not in ("auto", "ball_tree", "kd_tree", "brute") or not leaf_size >= 1:
             raise ValueError("its search settings are invalid")
         if rows.dtype.kind not in "biuf":
             raise ValueError("its rows are not numbers")
         index = cls.of(rows, metric_from_state(state["metric"], rows), algorithm, int(leaf_size))
+        if "recall" in state and "cells" not in state:
+            return index.with_recall(float(state["recall"]), 1)
         if "recall" in state:
             index.recall = float(state["recall"])
             if state["cells"] is not None:
@@ -126,6 +132,14 @@ class Index:
             here = (row_numbers >= start) & (row_numbers < start + segment.n_rows)
             taken[here] = segment.take(row_numbers[here] - start)
         return taken
+
+    def gains_from_self_search(self, k: int) -> bool:
+        """Whether to search around all the rows at once, which may score each pair only once.
+
+        The answer then takes about as much memory as the rows, or less.
+        """
+        is_whole = len(self._segments) == 1 and not self._is_sparse and self._probing is None
+        return is_whole and k <= min(MOST_SELF_SEARCHED, self.n_columns // 2)
 
     def with_recall(self, recall: float | None, threads: int) -> "Index":
         """Return an index of these rows that finds this share of the k nearest; None is all."""
@@ -320,9 +334,7 @@ class Index:
     def _edited(self, segments: list[Segment]) -> "Index":
         """The cells are made afresh once the rows have doubled or halved since they were made."""
         index, probing = Index(segments), self._probing
-        is_alike = (
-            probing is not None and 1 / 2 < len(index) / max(probing.calibration.n_rows, 1) < 2
-        )
+        is_alike = probing is not None and 1 / 2 < len(index) / max(probing.n_rows, 1) < 2
         if is_alike and index._may_be_approximate():
             return Index(segments, self.recall, probing)
         return index.with_recall(self.recall, 1)

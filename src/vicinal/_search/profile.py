@@ -68,6 +68,10 @@ class DataProfile(NamedTuple):
                 len(rows),
             )
 
+    def spacing(self) -> float:
+        """A usual distance between neighbours, in units of `scale`."""
+        return float(np.median(np.linalg.norm(self.differences, axis=1))) * self.nearer()
+
     def nearer(self, sample_size: int = 0) -> float:
         """The distance of a neighbour among all the rows, over that of the nearest in a sample."""
         sample_size = sample_size or _sample_size(len(self.centre))

@@ -21,8 +21,10 @@ class Selector(NamedTuple):
     different_rows: np.ndarray  # (rows,): a row must not have the query's key
     different_queries: np.ndarray  # (queries,)
     own_rows: np.ndarray  # (queries,): the row that each query is, which may not answer it
-    cells: np.ndarray  # (rows,): in an approximate search, a row's cell must be one that is probed
-    probed: np.ndarray  # (cells, queries)
+    # In an approximate search, the excess of a row's cell must lie in the query's probed range.
+    cells: np.ndarray  # (rows,)
+    excesses: np.ndarray  # (queries, cells or more)
+    probed: np.ndarray  # (queries, 2): above the first, and up to the second
 
     @classmethod
     def of(
@@ -33,8 +35,9 @@ class Selector(NamedTuple):
     ) -> Self:
         """Allow the rows that meet every condition given."""
         keys = (np.array(part, np.int64) for pair in (same, different) for part in pair or ((), ()))
-        others = np.empty(0, np.int64), np.empty(0, np.int32), np.empty((0, 0), bool)
-        return cls._make([np.array(() if among is None else among, bool), *keys, *others])
+        others = np.empty(0, np.int64), np.empty(0, np.int32), np.empty((0, 0), np.int32)
+        marks = np.array(() if among is None else among, bool)
+        return cls._make([marks, *keys, *others, np.empty((0, 2))])
 
     def is_member(self, query: Any, row: Any) -> Any:
         """Whether a row may answer a query. Takes two numbers, or two arrays that broadcast."""
@@ -48,7 +51,8 @@ class Selector(NamedTuple):
         if len(self.different_rows):
             member = member & (self.different_rows[row] != self.different_queries[query])
         if len(self.cells):
-            member = member & self.probed[self.cells[row], query]
+            excess = self.excesses[query, self.cells[row]]
+            member = member & (self.probed[query, 0] < excess) & (excess <= self.probed[query, 1])
         return member
 
     def reads_rows(self) -> bool:
@@ -64,7 +68,8 @@ class Selector(NamedTuple):
         if self is EVERY_ROW:
             return self
         return self._replace(
-            probed=np.ascontiguousarray(self.probed[:, which]) if len(self.probed) else self.probed,
+            excesses=_some(self.excesses, which),
+            probed=_some(self.probed, which),
             same_queries=_some(self.same_queries, which),
             different_queries=_some(self.different_queries, which),
             own_rows=_some(self.own_rows, which),

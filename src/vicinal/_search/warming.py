@@ -16,6 +16,10 @@ def warm_up() -> None:
     # of them. The widest have refinement codes too.
     rng = np.random.default_rng(0)
     values = rng.normal(size=(8192, 2)) @ rng.normal(size=(2, 64))
+    # Many rows that spread along many axes get global codes. Where the spread falls off, those too
+    # are reduced.
+    noise = rng.normal(size=(20_000, 128))
+    spread = noise[:, :32], noise * np.where(np.arange(128) < 24, 1, 0.02)
     seconds, compiling.LOAD_SECONDS = compiling.LOAD_SECONDS, 0
     try:
         for name, dtype in product(["euclidean", "manhattan", "cosine"], [np.float64, np.float32]):
@@ -26,6 +30,10 @@ def warm_up() -> None:
             scanned = rows[:2048], rows, np.tile(rows, 4), np.tile(rows[:4096], 4)
             for wide, algorithm in product(scanned, ["auto", "brute"]):
                 _exercise(Index.of(wide, metric, algorithm))
+            for many, algorithm in product(spread, ["auto", "brute"]):
+                _exercise(Index.of(many.astype(dtype), metric, algorithm))
+                if name != "manhattan":
+                    Index.of(many.astype(dtype), metric, algorithm).nearest(None, 5, 1)
             _exercise(Index.of(sparse.csr_matrix(rows[:256]), metric))
     finally:
         compiling.LOAD_SECONDS = seconds

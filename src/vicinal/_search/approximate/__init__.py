@@ -5,6 +5,7 @@ cells that it probes. So the choice of cells is all that is approximate, and any
 search.
 
 - `quantiser`: the cells' centres.
+- `routing`: how far a row is from each, in NumPy; and `compiled_routing`.
 - `probing`: which cells a query probes, and the search itself.
 - `calibration`: how far to probe, measured against the exact answer.
 """

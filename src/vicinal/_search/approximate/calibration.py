@@ -8,20 +8,26 @@ import numpy as np
 from vicinal._metrics import Metric
 from vicinal._search.approximate.probing import (
     CALIBRATED,
+    LEAST_LENGTH,
     MOST_NEIGHBOURS,
     Calibration,
     Probing,
     Search,
+    offsets_from,
     probing,
 )
 from vicinal._search.approximate.quantiser import Quantiser, cell_count, sample_size
 from vicinal._search.query import EVERY_ROW, Query
+from vicinal._search.results import Nearest
+from vicinal._search.threads import pieces, run
 
 # With fewer rows or columns, exact search is about as quick.
 _FEWEST_ROWS, _FEWEST_COLUMNS = 10_000, 24
 _MOST_SCANNED = 0.6  # of the rows; if probing takes more, the same is true
-_QUERIES = 1024
-_USUAL_LENGTHS, _USUAL_OFFSETS = 0.98, 0.9  # the shares of the rows that count as usual
+_QUERIES, _BLOCK = 1024, 256  # in the sample, and in one search
+_USUAL = 0.8  # the share of the rows whose search is not widened
+# Of the usual offset. A factor of 0 may do for the rows, but no widening could then raise it.
+_LEAST_FACTOR = 0.02
 # The sample's recall may overstate that of other queries. So it must beat the recall asked for by
 # this many standard errors, less a shortfall that nobody would notice.
 _STANDARD_ERRORS, _SHORTFALL = 2.5, 0.003
@@ -53,27 +59,37 @@ def calibrated(
     # A row that helped to place a centre is nearer to it than a query would be.
     drawn = np.random.RandomState(0).permutation(n_rows)  # its stream never changes
     own_rows, others = np.sort(drawn[:_QUERIES]), drawn[_QUERIES:][: sample_size(n_rows)]
-    quantiser = Quantiser.train(index.take(others), cell_count(n_rows), name == "cosine", threads)
+    quantiser = Quantiser.train(index.take, others, cell_count(n_rows), name == "cosine", threads)
     search, cells = in_cells(quantiser)
 
-    factors, usual = np.empty((2, len(CALIBRATED)))
-    result = Probing(quantiser, _SQUARED[name], Calibration(factors, usual, 1.0, n_rows))
+    table = np.empty((len(CALIBRATED), len(Calibration._fields)))
+    result, rows = Probing(quantiser, _SQUARED[name], table, n_rows), index.take(own_rows)
     selector, k = EVERY_ROW._replace(own_rows=own_rows), MOST_NEIGHBOURS
-    query = Query(index.take(own_rows), k, k, None, selector, threads)
-    excesses, offsets, near = result.start(search, query)
-    exact = search(probing(query, np.ones(excesses.shape, bool)))
-    needed = np.take_along_axis(excesses.T, cells[exact.rows], axis=1)
-    sizes = np.bincount(cells, minlength=len(excesses))
-    for place, lengths in enumerate(result.lengths(near.distances).T[CALIBRATED - 1]):
-        with np.errstate(all="ignore"):
-            factor = _factor(
-                np.nan_to_num(needed[:, : CALIBRATED[place]] / lengths[:, None]), recall
-            )
-            scanned = sizes @ np.count_nonzero(excesses <= factor * lengths, axis=1)
-        factors[place] = factor if scanned <= _MOST_SCANNED * n_rows * _QUERIES else np.inf
-        usual[place] = np.quantile(lengths, _USUAL_LENGTHS, method="lower")
-    usual_offset = float(np.quantile(offsets, _USUAL_OFFSETS, method="lower"))
-    return Probing(quantiser, result.squared, Calibration(factors, usual, usual_offset, n_rows))
+    routes, sizes = quantiser.router.route(quantiser.encode(rows, threads)), np.bincount(cells)
+    excesses, offsets = routes.excesses[:, : len(sizes)], offsets_from(routes)
+    everywhere = np.tile([-1.0, np.inf], (_QUERIES, 1))
+    query = probing(Query(rows, k, k, None, selector, 1), routes.excesses, everywhere)
+    parts = run(lambda block: search(query.take(block)), pieces(_QUERIES, _BLOCK), threads)
+    exact = Nearest(*map(np.concatenate, zip(*parts, strict=True)))
+    needed = np.take_along_axis(excesses, cells[exact.rows], axis=1)
+    for place, lengths in enumerate(result.lengths(exact.distances).T[CALIBRATED - 1]):
+        # A search finds its k-th row no nearer than this, so it is widened at least as much.
+        usual = _usual(lengths, offsets)
+        scales = offsets[:, None] * usual.widenings(lengths, offsets).clip(min=1)[:, None]
+        factor = _factor(needed[:, : CALIBRATED[place]] / scales, recall)
+        factor = max(factor, _LEAST_FACTOR * usual.usual_offset)
+        scanned = np.count_nonzero(excesses <= factor * scales, axis=0) @ sizes
+        helps = scanned <= _MOST_SCANNED * n_rows * _QUERIES
+        table[place] = usual._replace(factor=factor if helps else np.inf)
+    return result
+
+
+def _usual(lengths: np.ndarray, offsets: np.ndarray) -> Calibration:
+    """The length and the offset of the query from which on searches are widened."""
+    scale = max(float(np.median(lengths)), LEAST_LENGTH)
+    widenings = Calibration(1.0, scale, 1.0).widenings(lengths, offsets)
+    query = widenings.argsort(kind="stable")[int(_USUAL * len(lengths))]
+    return Calibration(1.0, max(lengths[query], LEAST_LENGTH), offsets[query])
 
 
 def _factor(needed: np.ndarray, recall: float) -> float:

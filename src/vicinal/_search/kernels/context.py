@@ -13,6 +13,8 @@ from vicinal._search.points import rounding
 # A kernel returns after about this long at most, so that Python can see a Ctrl-C.
 PAUSE_SECONDS = 0.1
 
+_OF_QUERIES = "queries", "points", "slack", "scales"
+
 
 def row_seconds(formula: Any, n_columns: int) -> float:
     """About the most that one true distance takes, with its row fetched from memory."""
@@ -65,6 +67,14 @@ class QueryContext(NamedTuple):
             rounding(rows.shape[1]),
             row_seconds(formula, rows.shape[1]),
         )
+
+    def copied(self) -> Self:
+        """The same, with queries of its own."""
+        return self._replace(**{name: getattr(self, name).copy() for name in _OF_QUERIES})
+
+    def copy_queries(self, other: "QueryContext") -> None:
+        for name in _OF_QUERIES:
+            getattr(self, name)[:] = getattr(other, name)
 
     def reach(self, query: int, distance: float) -> float:
         """The largest norm between points whose rows are within `distance`."""

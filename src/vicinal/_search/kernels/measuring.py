@@ -21,6 +21,8 @@ from vicinal._metrics.norms import Lanes
 from vicinal._search.kernels.context import QueryContext
 from vicinal._search.result_sets import BATCH, ResultSet
 
+_QUERY_AHEAD = 128  # values of a wide query that are fetched before their turn
+
 
 @jittable
 def fetch(rows: np.ndarray, context: QueryContext) -> None:
@@ -49,6 +51,8 @@ def measure(
             for row in rows[first + together : first + 2 * together]:
                 for part in range(0, 32, per_line(context.rows)):
                     prefetch(context.rows, uint32(row) * len(target) + line + part)
+            for part in range(0, 32, per_line(target)):
+                prefetch(target, line + _QUERY_AHEAD + part)
             for axis in range(line, lesser(line + 32, whole), 4):
                 (a, b, c, d), at = columns(context.rows, starts, axis, 4), uint64(axis)
                 sums = _step(formula, sums, a, target, at)

@@ -2,6 +2,7 @@
 
 - `planner`: the way from a query to an engine.
 - `compiled`, `uncompiled`: which engine suits the rows, with the compiler and without.
+- `quantised`: which stages a quantised scan should have.
 - `compiling`: when loading or compiling kernels will pay.
 - `waiting`: searching without kernels until then, in timed slices.
 - `loading`: getting the kernels, and keeping the compiled engines.

@@ -10,8 +10,9 @@ from vicinal._jit import readiness
 from vicinal._metrics import Metric
 from vicinal._search.built import Built
 from vicinal._search.engines import Engine
-from vicinal._search.planner import compiled, compiling
+from vicinal._search.planner import compiled, compiling, quantised
 from vicinal._search.planner.compiled import Plan
+from vicinal._search.planner.quantised import Purpose
 from vicinal._search.profile import DataProfile
 from vicinal._search.query import EVERY_ROW, Query
 
@@ -44,6 +45,7 @@ class CompiledEngines:
         self._built = Built()
         self._ready: dict[Hashable, Engine] = {}
         self._load = 0  # of all the queries so far
+        self._purpose: Purpose | None = None
 
     def ready(self, query: Query) -> Engine | None:
         """The engine that has answered such queries before, and will answer all later ones."""
@@ -61,9 +63,12 @@ class CompiledEngines:
         if not compiling.may_pay(kind, seconds):
             return None
         rows, metric, plan = self._rows, self._metric, Plan("inverted_index")
+        purpose = self._purpose or Purpose(query.k, query.size == rows.shape[0])
         if isinstance(query.rows, np.ndarray):
-            plan = compiled.choose(rows, metric, self._algorithm, self._profile, self._load)
-        key = kind.types, tuple(plan)
+            plan = compiled.choose(
+                rows, metric, self._algorithm, self._profile, self._load, purpose
+            )
+        key = kind.types, plan.engine, *plan.stages
         if not compiling.pays(key, kind, seconds):
             exercise = partial(self._exercise_for_child, plan, query)
             compiling.prepare(key, kind, seconds, query.threads, exercise)
@@ -72,17 +77,27 @@ class CompiledEngines:
         engine = partial(self._built.get, plan, partial(compiled.build, *arguments))
         if not readiness.compile_now(key, lambda: engine().exercise(_few(query))):
             return None
+        if plan.engine == "quantised_scan":
+            self._purpose = purpose
         if not plan.is_for_few:
             self._ready[_form_of(query)] = engine()
         return engine()
 
-    def for_probing(self, query: Query) -> Engine | None:
-        """Only a kernel gains from probing few cells, so this always waits for it."""
+    def for_probing(self, query: Query, like: Callable[[Any], Engine]) -> Engine | None:
+        """Only a kernel gains from probing few cells, so this always waits for it.
+
+        `like` makes a planner for some rows, which takes the rare query that the codes give up.
+        """
+        if (probed_scan := self._ready.get("probed_scan")) is not None:
+            return probed_scan
         key = "probed_scan", _type_names(self._metric.formula), self._rows.dtype.str
-        arguments = self._rows, self._metric, query.selector.cells, query.threads
-        engine = partial(self._built.get, key, partial(compiled.probed_scan, *arguments))
+        rows, metric, cells = self._rows, self._metric, query.selector.cells
+        stages = self._profile, like(rows), query.threads
+        build = partial(quantised.probed_scan, rows, metric, cells, *stages)
+        engine = partial(self._built.get, key, build)
         is_allowed = compiling.may_pay(key, np.inf)
         if is_allowed and readiness.compile_now(key, lambda: engine().search(query.take(slice(1)))):
+            self._ready["probed_scan"] = engine()
             return engine()
         return None
 
@@ -90,7 +105,7 @@ class CompiledEngines:
         """A small search that needs the same kernels, and that another process can run."""
         n, d = self._rows.shape
         rows = self._rows[:: 1 + n * min(d, 2048) // _EXERCISE_VALUES].copy()
-        profile = self._profile() if plan.reduces or plan.refines else None
+        profile = self._profile() if any(plan.stages) else None
         return partial(_exercise, plan, rows, self._metric, profile, _few(query))
 
 
@@ -105,11 +120,11 @@ def _exercise(
             rows.flags.writeable = False
         compiled.build(plan, rows, metric, 30, get_profile, 1).exercise(query)
 
-    if plan.reduces:
+    if plan.stages.reduces:
         # So few rows cannot tell whether all of them will be reduced. Points on a plane always are.
         plane = np.random.default_rng(0).integers(1, 100, (1024, 2)).astype(rows.dtype)
         run(plan, plane.take(np.arange(rows.shape[1]) % 2, axis=1), None)
-    run(plan._replace(reduces=False), rows, profile)
+    run(plan._replace(stages=plan.stages._replace(reduces=False)), rows, profile)
 
 
 def _few(query: Query) -> Query:

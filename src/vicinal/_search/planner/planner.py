@@ -40,7 +40,8 @@ class Planner(Engine):
     def engine(self, query: Query) -> Engine:
         """The engine for a query, and for any part of it."""
         if len(query.selector.cells):
-            return (self.rows.size >= _PROBED_FROM and self._compiled.for_probing(query)) or self
+            is_large = self.rows.size >= _PROBED_FROM
+            return (is_large and self._compiled.for_probing(query, self.like)) or self
         if not query.selector.reads_rows() or self.metric.is_precomputed:
             return self
         is_narrow = self.rows.shape[1] <= compiled.NARROW and self.algorithm == "auto"

@@ -80,7 +80,7 @@ class ProductScan(Engine):
         work.queries[:m], work.offsets[:m] = np.arange(m), bound.offsets
         work.units[:m] = frame.per_unit**-2
         results = result_set(query, output, places, m)
-        shortlist = Shortlist.of(m, k, NoRefinement(), self.rows.shape, WorkLimit(0, False))
+        shortlist = Shortlist.of(m, results, NoRefinement(), self.rows.shape, WorkLimit(0, False))
         needed = shortlist.allowance[0]
 
         # Where ties can be ruled out, a short first strip sets the limit that does so.
@@ -120,8 +120,7 @@ def _screen_strip(
     count, shortlist.spent[0] = len(rows) - RUN, 0.0
     for query in range(uint64(done), uint64(len(context.points))):
         if is_first:
-            results.open(query, query)
-            shortlist.limits[query] = context.limit(query, results.limits[query])
+            shortlist.open(context, results, query)
         limit = shortlist.limits[query]
         if bound.is_whole[query] and results.limits[query] < results.radii[query]:
             # k earlier rows are within the limit, and they win ties. So a row must be nearer, and

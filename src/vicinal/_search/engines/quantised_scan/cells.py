@@ -1,4 +1,4 @@
-"""The cells of the quantised scan, and the working space that its lower bounds share.
+"""The cells of the quantised scan, and the working space of its residual codes' lower bounds.
 
 A lower bound is a NamedTuple with two methods for a search:
 
@@ -31,6 +31,7 @@ from vicinal._jit.simd import (
     store,
 )
 from vicinal._metrics.norms import Lanes, Norm
+from vicinal._search.engines.quantised_scan.quantising import LANES
 from vicinal._search.kernels.partition.nodes import AXIS, FLAT, START, STOP, Partition
 from vicinal._search.memory import aligned_zeros
 from vicinal._search.result_sets.ordering import RUN
@@ -40,6 +41,7 @@ STRIP = 512  # the most rows that are scored before any is screened
 PADDING = 64  # rows: no tile has more
 IDLE = 2**32 - 1  # in place of a query
 
+_STRIP_BYTES = 1 << 17  # which fit in the second-level cache
 _SAMPLE = 32  # points that place each cell's codes
 
 
@@ -61,7 +63,7 @@ class Workspace(NamedTuple):
 
     @classmethod
     def of(cls, points: np.ndarray) -> "Workspace":
-        lanes, padded = len(points) + QUERIES, -(-points.shape[1] // 8) * 8
+        lanes, padded = len(points) + QUERIES, -(-points.shape[1] // LANES) * LANES
         hits = np.zeros((QUERIES, STRIP // 8), np.uint8)
         return cls(
             points,
@@ -88,6 +90,15 @@ class Workspace(NamedTuple):
         return ceiling
 
 
+class CellTree(NamedTuple):
+    """The cells, as the leaves of a binary tree."""
+
+    part: Partition
+    boxes: np.ndarray  # (nodes, 2, axes)
+    cells: np.ndarray  # (nodes,): a leaf's number among the cells
+    around: int  # rows near a query's own cell, which it visits before the rest
+
+
 class Cells(NamedTuple):
     """What a lower bound is built from. Cells are the partition's leaves, from left to right."""
 
@@ -109,6 +120,11 @@ class Cells(NamedTuple):
 def cell_offsets(cells: Cells, tile: int, row_bytes: int) -> np.ndarray:
     """Where each cell's codes start, in whole tiles, and where the last one's end."""
     return np.concatenate([[0], np.cumsum(-(-cells.sizes // tile) * tile * row_bytes)])
+
+
+def strip_rows(row_bytes: int) -> int:
+    """The rows whose codes stay in the cache while all queries pass."""
+    return int(np.clip(_STRIP_BYTES // row_bytes // PADDING * PADDING, PADDING, STRIP))
 
 
 def median_of_three(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:

@@ -1,32 +1,31 @@
 """Building a quantised scan, and running searches on it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from vicinal._jit.bytewise import MOST_AXES, QUERIES
-from vicinal._metrics.norms import Euclidean, Manhattan, Norm
+from vicinal._jit.bytewise import QUERIES
+from vicinal._metrics.norms import Norm
 from vicinal._search.engines import Engine
-from vicinal._search.engines.quantised_scan.cells import PADDING, STRIP, Cells, Workspace
-from vicinal._search.engines.quantised_scan.euclidean_bound import EuclideanBound
+from vicinal._search.engines.quantised_scan.calls import Call, IdleCalls
+from vicinal._search.engines.quantised_scan.cells import PADDING, Cells, CellTree
 from vicinal._search.engines.quantised_scan.handover import hand_over, in_parts
-from vicinal._search.engines.quantised_scan.manhattan_bound import ManhattanBound
-from vicinal._search.engines.quantised_scan.refinement import NoRefinement, RefinementCodes
-from vicinal._search.engines.quantised_scan.shortlist import Shortlist, WorkLimit
-from vicinal._search.engines.quantised_scan.sweep import CellTree, Traversal, sweep
-from vicinal._search.engines.quantised_scan.unquantised_bound import UnquantisedBound
+from vicinal._search.engines.quantised_scan.scanners import Codes
+from vicinal._search.engines.quantised_scan.shortlist import WorkLimit
+from vicinal._search.engines.quantised_scan.sweep import Traversal, sweep
 from vicinal._search.kernels.context import PAUSE_SECONDS, QueryContext, row_seconds
 from vicinal._search.kernels.partition.boxes import fit_boxes
 from vicinal._search.kernels.partition.building import partition
 from vicinal._search.kernels.partition.nodes import START
 from vicinal._search.kernels.partitioned import PartitionedEngine
 from vicinal._search.query import Query
-from vicinal._search.result_sets import result_set
+from vicinal._search.result_sets import ResultSet, result_set
 from vicinal._search.results import Output
 from vicinal._search.threads import stopping
 
 _AROUND = 12  # cells near a query's own, which it visits before all the others
-_STRIP_BYTES = 1 << 17  # of codes, which stay in the second-level cache while all queries pass
+_REUSE_UP_TO = 1024  # neighbours; the working space for more is too large to keep
 _SHARED_FROM = 1 << 22  # values in the index, above which one query is worth several threads
 
 
@@ -38,7 +37,7 @@ class QuantisedScan(PartitionedEngine):
         norm: Norm,
         transform: Any,
         points: np.ndarray,
-        refinement_codes: RefinementCodes | None,
+        encode: Callable[[Cells, int], Codes],
         cell_size: int,
         fallback: Engine,
         work_limit: WorkLimit,
@@ -46,30 +45,24 @@ class QuantisedScan(PartitionedEngine):
     ) -> None:
         """`fallback` takes each query that goes past the `work_limit`."""
         super().__init__(rows, formula, norm, transform)
-        self._refinement_codes, self._fallback, self._patience = (
-            refinement_codes,
-            fallback,
-            work_limit,
-        )
+        self._fallback, self._work_limit = fallback, work_limit
         part = partition(points, self.rows, cell_size, threads)
         part = part._replace(order=np.pad(part.order, (0, PADDING)))
         self.note_regions(part)
         boxes = fit_boxes(points, part, threads)
         cells, self._axes = Cells.of(points, part, boxes), points.shape[1]
-        self._lower_bound, strip = lower_bound_of(cells, norm, threads)
+        self._codes = encode(cells, threads)
         numbers = np.searchsorted(cells.starts, part.nodes[:, START])
-        self._tree = CellTree(part, boxes, numbers, _AROUND * cell_size, strip)
-        self._depth = part.depth() + 2
+        self._tree = CellTree(part, boxes, numbers, _AROUND * cell_size)
+        self._depth, self._idle = part.depth() + 2, IdleCalls()
 
     def block_size(self, width: int) -> int:
-        speed = 1 << (30 if isinstance(self._lower_bound, UnquantisedBound) else 34)
-        in_time = max(QUERIES, speed // (len(self.rows) * self._axes))
-        in_memory = max(QUERIES, min(512, (1 << 18) // (width + 1), (1 << 19) // self._axes))
+        in_memory = min((1 << 18) // (width + 1), (1 << 19) // self._axes)
         # A sweep can pause only between strips, and may have to measure every row of one.
         in_one_strip = int(
-            6 * PAUSE_SECONDS / (self._tree.strip * row_seconds(self.formula, self.rows.shape[1]))
+            6 * PAUSE_SECONDS / (self._codes.strip * row_seconds(self.formula, self.rows.shape[1]))
         )
-        return min(in_time, in_memory, max(QUERIES, in_one_strip))
+        return max(QUERIES, min(self._codes.most_queries, in_memory, in_one_strip))
 
     def search_block(
         self, context: QueryContext, query: Query, output: Output, places: np.ndarray
@@ -87,27 +80,35 @@ class QuantisedScan(PartitionedEngine):
         self, context: QueryContext, query: Query, output: Output, places: np.ndarray, part: slice
     ) -> np.ndarray:
         """Search the cells that start within `part`, and say which queries were given up."""
-        m, codes = len(places), self._refinement_codes
-        refinement = codes.for_queries(context.queries) if codes else NoRefinement()
-        shortlist = Shortlist.of(m, query.k or 0, refinement, self.rows[part].shape, self._patience)
-        traversal, work = Traversal.of(part, m, self._depth), Workspace.of(context.points)
-        results = result_set(query, output, places, m)
-        while not sweep(
-            self._tree, self._lower_bound, context, traversal, results, shortlist, work
-        ):
-            if stopping():
-                break
-        return shortlist.given_up()
+        if len(places) == 1 and query.width <= _REUSE_UP_TO and not query.selector.restricts():
+            return self._sweep_for_one(context, query, output, places[0], part)
+        call = self._call(context, result_set(query, output, places, len(places)), part)
+        return _finish(call)
+
+    def _sweep_for_one(
+        self, context: QueryContext, query: Query, output: Output, place: int, part: slice
+    ) -> np.ndarray:
+        if (call := self._idle.take((query.k, query.width))) is None:
+            results = result_set(query, Output.empty(1, query.width), np.zeros(1, np.int64), 1)
+            call = self._call(context.copied(), results, part)
+        scanner = call.scanner
+        scanner.context.copy_queries(context)
+        scanner.results.radii[0] = np.inf if query.radii is None else query.radii[place]
+        self._codes.reload(scanner)
+        call.route.restart(part)
+        given_up = _finish(call)
+        output.put(slice(place, place + 1), scanner.results.output)
+        self._idle.keep((query.k, query.width), call)
+        return given_up
+
+    def _call(self, context: QueryContext, results: ResultSet, part: slice) -> Call:
+        scanner = self._codes.scanner(context, results, part.stop - part.start, self._work_limit)
+        traversal = Traversal.of(part, len(context.queries), self._depth)
+        return Call(sweep, self._tree, traversal, scanner)
 
 
-def lower_bound_of(cells: Cells, norm: Norm, threads: int) -> tuple[Any, int]:
-    """The lower bound for a norm, and the rows in a strip of what it reads."""
-    row_bytes = axes = cells.points.shape[1]
-    lower_bound: EuclideanBound | ManhattanBound | UnquantisedBound
-    if axes <= MOST_AXES and isinstance(norm, Euclidean):
-        lower_bound = EuclideanBound.of(cells, threads)
-    elif axes <= MOST_AXES and isinstance(norm, Manhattan):
-        lower_bound = ManhattanBound.of(cells, threads)
-    else:
-        lower_bound, row_bytes = UnquantisedBound.of(cells, norm), axes * cells.points.itemsize
-    return lower_bound, int(np.clip(_STRIP_BYTES // row_bytes // PADDING * PADDING, PADDING, STRIP))
+def _finish(call: Call) -> np.ndarray:
+    while not call.run():
+        if stopping():
+            break
+    return call.scanner.shortlist.given_up()

@@ -19,21 +19,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32
 
-from vicinal._jit import jittable, uint64
-from vicinal._jit.bytewise import CHUNK, DOT_TILE, QUERY_TOP, QUERY_ZERO, SHORT_SUMS, dot_products
-from vicinal._jit.simd import (
-    convert,
-    greater,
-    lane_max,
-    lane_numbers,
-    lane_sum,
-    lesser,
-    load,
-    multiply_add,
-    splat,
-    store,
-    where,
-)
+from vicinal._jit import jittable
+from vicinal._jit.bytewise import DOT_TILE, QUERY_TOP, QUERY_ZERO, dot_products, lanes_from
+from vicinal._jit.simd import convert, greater, lesser, load, multiply_add
 from vicinal._metrics.norms import Lanes
 from vicinal._search.engines.quantised_scan.cells import (
     PADDING,
@@ -44,6 +32,13 @@ from vicinal._search.engines.quantised_scan.cells import (
     median_of_three,
     subtract_origin,
 )
+from vicinal._search.engines.quantised_scan.quantising import (
+    ROW_TOP,
+    least_step,
+    round_to_codes,
+    tile_row,
+    write_to_tile,
+)
 from vicinal._search.memory import aligned_zeros
 
 _WIDTH, _ROUNDING, _LENGTH, _RADIUS = range(4)
@@ -51,7 +46,6 @@ _WIDTH, _ROUNDING, _LENGTH, _RADIUS = range(4)
 # a wild row's distance, the other rows' squares would vanish in float32.
 _WIDEST = 1e5
 _LARGEST_SQUARE = 1e20  # a wild row's is cut to this, which lowers its score and keeps it finite
-_HALF_LENGTH = 176  # of 181: rounding 64 codes adds at most 4
 
 
 class EuclideanBound(NamedTuple):
@@ -68,8 +62,7 @@ class EuclideanBound(NamedTuple):
     @classmethod
     def of(cls, cells: Cells, threads: int) -> "EuclideanBound":
         count, axes = len(cells.starts), cells.points.shape[1]
-        words = -(-axes // 4)
-        row_bytes = 4 * (words + -(-axes // CHUNK))
+        words, row_bytes = tile_row(axes)
         offsets = cell_offsets(cells, DOT_TILE, row_bytes)
         facts = np.zeros((count, 4))
         scales, squares = np.zeros((2, len(cells.points) + PADDING), float32)
@@ -94,7 +87,7 @@ class EuclideanBound(NamedTuple):
         row_words: np.ndarray,
     ) -> None:
         (scale, square, rounding), facts = (
-            self.quantise(cell, point, 127, 0, 0, work),
+            self.quantise(cell, point, ROW_TOP, 0, 0, work),
             self.facts[cell],
         )
         self.scales[start + i] = -scale
@@ -104,19 +97,7 @@ class EuclideanBound(NamedTuple):
         facts[_RADIUS] = greater(facts[_RADIUS], np.sqrt(square) / self.shrink + 1e-15)
 
         tile = self.offsets[cell] + (i - i % DOT_TILE) * self.row_bytes
-        at = uint64(tile // 4 + i % DOT_TILE)
-        for chunk in range(0, self.words, CHUNK // 4):
-            # Queries are stored with QUERY_ZERO added, so sums start from minus what that adds.
-            end, sums = lesser(chunk + CHUNK // 4, self.words), splat(np.int32(0), 8)
-            for word in range(chunk, end, 2):
-                codes = convert(load(work.codes, 4 * word, 8), np.int8)
-                sums = sums - convert(codes, np.int32) * QUERY_ZERO
-            low, high = _halves(sums)
-            words[at] = (low & 0xFFFF) | (high << 16) if SHORT_SUMS else low + high
-            for index in range(uint64(chunk), uint64(end)):
-                at += uint64(DOT_TILE)
-                words[at] = row_words[index]
-            at += uint64(DOT_TILE)
+        write_to_tile(work.codes, row_words, self.words, words, tile // 4 + i % DOT_TILE)
 
     def quantise(
         self, cell: int, point: np.ndarray, top: int, zero: int, lane: int, work: Workspace
@@ -124,26 +105,9 @@ class EuclideanBound(NamedTuple):
         """Encode a point as codes within `top` of `zero`; return its scale, |x|^2 and |alpha|."""
         differences = work.differences
         subtract_origin(self.centres[cell], 1 / self.facts[cell, _WIDTH], point, differences)
-        peaks = nothing = splat(float32(0), 8)
-        square = longest = float32(0)
-        for chunk in range(0, len(differences), CHUNK):
-            squares = nothing
-            for axis in range(chunk, lesser(chunk + CHUNK, len(differences)), 8):
-                values = load(differences, axis, 8)
-                peaks, squares = np.maximum(peaks, abs(values)), squares + values * values
-            first, second = _halves(squares)
-            square, longest = square + first + second, greater(longest, greater(first, second))
-        scale = greater(lane_max(peaks) * float32(1 / top), float32(1e-15))
-        if SHORT_SUMS:
-            scale = greater(scale, np.sqrt(longest) * float32(1 / _HALF_LENGTH))
-
-        errors, per_scale = nothing, float32(1) / scale
-        for axis in range(0, len(differences), 8):
-            exact = load(differences, axis, 8) * per_scale
-            code = np.rint(exact)
-            errors = errors + (exact - code) * (exact - code)
-            store(work.codes, lane * len(differences) + axis, convert(code, np.int32) + zero)
-        return scale, square, np.sqrt(lane_sum(errors))
+        scale, square = least_step(differences, top, True)
+        rounding = round_to_codes(differences, scale, zero, work.codes, lane * len(differences))[0]
+        return scale, square, rounding
 
     def encode_query(self, cell: int, point: np.ndarray, lane: int, work: Workspace) -> float:
         scale, square, rounding = self.quantise(cell, point, QUERY_TOP, QUERY_ZERO, lane, work)
@@ -157,7 +121,7 @@ class EuclideanBound(NamedTuple):
 
     def scores(self, cell: int, start: int, first: int, lane: int, work: Workspace) -> tuple:
         offset, terms = self.offsets[cell] + first * self.row_bytes, work.terms[lane:]
-        a, b, c, d = dot_products(self.codes, offset, self.words, work.codes, lane)
+        a, b, c, d = dot_products(self.codes, offset, self.words, work.codes, lanes_from(lane))
         scales = load(self.scales, start + first, DOT_TILE)
         squares = load(self.squares, start + first, DOT_TILE)
         return (
@@ -188,10 +152,3 @@ def _frames(sample: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarr
     widths = (boxes[:, 1] - boxes[:, 0]).max(axis=1)
     widths = np.where(usual[:, 0] > 1e-100, np.minimum(widths, _WIDEST * usual[:, 0]), widths)
     return np.clip(centres, boxes[:, 0], boxes[:, 1]), np.maximum(widths, 1e-100)
-
-
-@jittable
-def _halves(values: Lanes) -> tuple[Lanes, Lanes]:
-    """The sums over axes 0 and 1 of every four, and over axes 2 and 3."""
-    half = lane_numbers(8) & 2
-    return lane_sum(where(half == 2, 0, values)), lane_sum(where(half == 0, 0, values))

@@ -16,7 +16,7 @@ import numpy as np
 from numpy import float32
 
 from vicinal._jit import uint64
-from vicinal._jit.bytewise import GAP_TILE, absolute_gaps
+from vicinal._jit.bytewise import GAP_TILE, absolute_gaps, lanes_from
 from vicinal._jit.simd import convert, lane_sum, load, splat, store
 from vicinal._search.engines.quantised_scan.cells import (
     PADDING,
@@ -94,7 +94,7 @@ class ManhattanBound(NamedTuple):
 
     def scores(self, cell: int, start: int, first: int, lane: int, work: Workspace) -> tuple:
         offset, terms = self.offsets[cell] + first * 8 * self.words, work.terms[lane:]
-        a, b, c, d = absolute_gaps(self.codes, offset, self.words, work.codes, lane)
+        a, b, c, d = absolute_gaps(self.codes, offset, self.words, work.codes, lanes_from(lane))
         losses = load(self.losses, start + first, GAP_TILE)
         excesses = load(self.excesses, start + first, GAP_TILE)
         return (

@@ -10,6 +10,8 @@ g^2 |x|^2 - |Ax|^2. The excess of g keeps that away from zero, where a root woul
 rounding without bound.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy import float32
 
@@ -31,14 +33,22 @@ _MOST_AXES = 192
 _FAR = 1e3  # usual distances from the centre, to which a sample's values are clipped
 _QUERIES = 32  # of the sample, on which each number of axes is tried
 _AMPLE = 0.95  # where the axes hold this share of a neighbour's total, the rest would add nothing
-# Costs for each row, in units of one 8-bit code under AVX-512: that of any scored row beyond its
-# codes, and that of checking a row that passes, with its cache miss and then for each column.
-_SCORING, _FETCHING, _CHECKING = 24, 10_000, 16
-_EARLY_PASSES = 2.5  # times as many rows pass as would if the final limit were known at once
 _WORTHWHILE = 0.75  # of the cost of scanning all the axes
 
 
-def projected(all_points: np.ndarray, profile: DataProfile) -> Transform | None:
+class Costs(NamedTuple):
+    """Of a scan, for each row, in units of one 8-bit code under AVX-512."""
+
+    scoring: float  # beyond its codes
+    passing: float  # of checking a row that passes
+    per_column: float  # the same, for each of its columns
+    early_passes: float  # times as many rows pass as would if the final limit were known at once
+
+
+RESIDUAL_COSTS, GLOBAL_COSTS = Costs(24, 10_000, 16, 2.5), Costs(16, 4000, 3, 3)
+
+
+def projected(all_points: np.ndarray, profile: DataProfile, costs: Costs) -> Transform | None:
     """The projection that makes a scan cheapest, or None where all let too many rows pass."""
     # The more rows there are, the more care the choice can repay.
     size, steps = np.clip([profile.n_rows // 12, profile.n_rows // 25_000], [1536, 1], [8192, 4])
@@ -47,7 +57,7 @@ def projected(all_points: np.ndarray, profile: DataProfile) -> Transform | None:
     sample /= profile.scale
     choosing, trying = np.array_split(sample.clip(-_FAR, _FAR, out=sample).astype(float32), 2)
     axes = _principal_axes(choosing, steps)
-    count, keeps_rest = _cheapest(axes, trying, profile.nearer(len(trying)))
+    count, keeps_rest = _cheapest(axes, trying, profile.nearer(len(trying)), costs)
     if not count:
         return None
     axes = axes[:, :count].copy()
@@ -74,7 +84,9 @@ def projected(all_points: np.ndarray, profile: DataProfile) -> Transform | None:
 
 
 @np.errstate(all="ignore")
-def _cheapest(axes: np.ndarray, sample: np.ndarray, nearer: float) -> tuple[int, bool]:
+def _cheapest(
+    axes: np.ndarray, sample: np.ndarray, nearer: float, costs: Costs
+) -> tuple[int, bool]:
     """How many coordinates to keep, or 0 for all; and whether the last is the rest's length.
 
     Each number is tried on a sample that had no part in choosing the axes.
@@ -89,7 +101,7 @@ def _cheapest(axes: np.ndarray, sample: np.ndarray, nearer: float) -> tuple[int,
     along = np.cumsum(matmul(differences, axes) ** 2, axis=1, dtype=np.float64)
     # Among all the rows, neighbours are nearer than in the sample, but only along the axes kept.
     limits = np.abs(totals[:, None] - along) + along * nearer**2
-    best = _WORTHWHILE * (CODE_COST * d + _SCORING), 0, False
+    best = _WORTHWHILE * (CODE_COST * d + costs.scoring), 0, False
     bounds = np.zeros((_QUERIES, len(sample)))
     for count in range(_PANEL, most + 1, _PANEL):
         some = moved[:, count - _PANEL : count]
@@ -100,7 +112,8 @@ def _cheapest(axes: np.ndarray, sample: np.ndarray, nearer: float) -> tuple[int,
         passed = np.count_nonzero(bounds + (rests[:_QUERIES, None] - rests) ** 2 <= limit, axis=1)
         # A query's own row and its nearest would pass any bound.
         share = np.maximum(passed - 2, 0).mean() / len(sample)
-        cost = CODE_COST * count + _SCORING + _EARLY_PASSES * share * (_FETCHING + _CHECKING * d)
+        checking = costs.early_passes * share * (costs.passing + costs.per_column * d)
+        cost = CODE_COST * count + costs.scoring + checking
         held = np.median(along[:, count - 1] * nearer**2 / limit[:, 0])
         best = min(best, (cost, count, bool(held < _AMPLE)))
     return best[1:]

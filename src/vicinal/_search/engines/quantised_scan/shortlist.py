@@ -28,6 +28,7 @@ from vicinal._search.engines.quantised_scan.cells import STRIP
 from vicinal._search.kernels.context import QueryContext
 from vicinal._search.kernels.measuring import fetch, measure
 from vicinal._search.result_sets import ResultSet
+from vicinal._search.result_sets.base import ALL_ROWS
 from vicinal._search.result_sets.ordering import FEW, RUN, about_kth, keep_within
 
 _TOGETHER = 8  # rows measured side by side, so that their sums overlap
@@ -52,7 +53,7 @@ class Shortlist(NamedTuple):
     rows: np.ndarray  # (queries, capacity)
     sizes: np.ndarray  # (queries,)
     limits: np.ndarray  # (queries,): the result set's limits, as totals
-    full: int  # a list is reranked at this size, and has room for one more strip
+    full: int  # a list is reranked at this size, and has room for some more
     chosen: np.ndarray  # (capacity,): the rows to measure next
     refinement: Any  # what they must pass first
     spent: np.ndarray  # (1,): the most seconds that measuring has taken since the last pause
@@ -64,16 +65,17 @@ class Shortlist(NamedTuple):
     def of(
         cls,
         n_queries: int,
-        k: int,
+        results: ResultSet,
         refinement: Any,
         scanned: tuple[int, ...],
         work_limit: WorkLimit,
+        added: int = STRIP,
     ) -> "Shortlist":
-        """`scanned` is the shape of the rows that will be scanned."""
-        n_rows, n_columns = scanned
+        """`scanned` is the shape of the rows to scan, and `added` the most listed at once."""
+        (n_rows, n_columns), k = scanned, results.k() if results.k() < ALL_ROWS else 0
         factor = min(max(_FULL_PER_NEIGHBOUR, n_columns // _FULL_COLUMNS), _MOST_PER_NEIGHBOUR)
         full = min(factor * k, n_rows) + _FULL_BASE
-        shape = n_queries, full + STRIP + RUN
+        shape = n_queries, full + added + RUN
         sizes, limits = np.zeros(n_queries, np.int64), np.empty(n_queries)
         chosen = np.empty(shape[1], np.uint32)
         lists = np.empty(shape), np.empty(shape, np.uint32)
@@ -81,6 +83,15 @@ class Shortlist(NamedTuple):
         needed = (k + _TOGETHER) * (2 + math.log(max(n_rows / (k + _TOGETHER), 1)))
         counters = np.zeros(1), np.zeros(n_queries), np.array([needed + work_limit.share * n_rows])
         return cls(*lists, sizes, limits, full, chosen, refinement, *counters, work_limit.is_even)
+
+    def open(self, context: QueryContext, results: ResultSet, query: int) -> None:
+        results.open(query, query)
+        self.sizes[query], self.measured[query] = 0, 0.0
+        self.limits[query] = context.limit(query, results.limits[query])
+
+    def follow(self, context: QueryContext, results: ResultSet, query: int) -> None:
+        """Lower a query's limit to that of the result set."""
+        self.limits[query] = lesser(self.limits[query], context.limit(query, results.limits[query]))
 
     def give_up(self, query: int) -> None:
         self.sizes[query], self.limits[query] = 0, GIVEN_UP
@@ -123,7 +134,7 @@ def rerank(
             shortlist.chosen[:count], splat(0.0, _TOGETHER), context, results, query, query
         )
         results.tighten(query, offered, True)
-        shortlist.limits[query] = context.limit(query, results.limits[query])
+        shortlist.follow(context, results, query)
         is_first = False
         wanted = greater(wanted + wanted // 2, FEW) if k <= FEW else wanted + 1
     shortlist.sizes[query] = size
