@@ -28,6 +28,7 @@ N_CHECKED = 2000  # the queries on which a peer's recall is measured
 
 _HIGHEST_RECALL = 0.998  # A peer is not asked to try harder than this.
 _EFFORTS = sorted({round(2 ** (step / 2)) for step in range(23)})
+_KEPT_NEIGHBOURS, _ENOUGH_FOR_A_GRAPH = (GRAPH_K + 1, 22, 30, 42), 0.96
 
 Setting = tuple[int, int]
 """How widely to search (cells, or HNSW's beam), and how many candidates to rerank."""
@@ -254,19 +255,27 @@ def graph_recall(name: str, found: np.ndarray) -> float:
     return (with_self * (GRAPH_K + 1) - 1) / GRAPH_K
 
 
-def nn_descent(name: str) -> tuple[float, float]:
-    """Return pynndescent's seconds for a set's graph, once it is compiled, and its recall."""
+def nn_descent(name: str) -> list[tuple[float, float]]:
+    """Return pynndescent's seconds for a set's graph, once it is compiled, and its recall.
 
-    def build() -> tuple[float, float]:
-        from pynndescent import NNDescent
+    The first pair is for its defaults. It finds more of the nearest if it keeps more neighbours
+    than are wanted, and the other pairs are for more and more, until the recall is enough.
+    """
+    from pynndescent import NNDescent
 
+    def build(kept: int) -> tuple[float, float]:
         rows = large.load(name)[0]
-        NNDescent(rows[:5000], n_neighbors=GRAPH_K + 1, n_jobs=1)
+        NNDescent(rows[:5000], n_neighbors=kept, n_jobs=1)
         start = time.process_time()
-        index = NNDescent(rows, n_neighbors=GRAPH_K + 1, n_jobs=1, random_state=0)
-        return time.process_time() - start, graph_recall(name, index.neighbor_graph[0])
+        graph = NNDescent(rows, n_neighbors=kept, n_jobs=1, random_state=0).neighbor_graph[0]
+        return time.process_time() - start, graph_recall(name, graph[:, : GRAPH_K + 1])
 
-    return tuple(cached(f"{name}-pynndescent.json", build))
+    ladder = []
+    for kept in _KEPT_NEIGHBOURS:
+        ladder.append(tuple(cached(f"{name}-pynndescent-{kept}.json", partial(build, kept))))
+        if ladder[-1][1] >= _ENOUGH_FOR_A_GRAPH:
+            break
+    return ladder
 
 
 if __name__ == "__main__":

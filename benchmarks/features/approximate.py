@@ -111,6 +111,43 @@ def held_out_recall(run: Run) -> Iterator[Result]:
             yield Result(label, 100 * min(recalls.values()), detail, "%", 100 * asked - 0.5)
 
 
+def unlike(queries: np.ndarray) -> dict[str, np.ndarray]:
+    """Return some queries, changed in each of several ways."""
+    rng, d, others = np.random.default_rng(1), queries.shape[1], queries[::-1]
+    noise = rng.normal(size=queries.shape) * (queries - queries.mean(axis=0)).std()
+    first_half = np.arange(d) < d // 2
+    return {
+        "half masked": queries * first_half,
+        "half dropped": queries * (rng.random(queries.shape) < 0.5),
+        "noise": queries.mean(axis=0) + noise,
+        "noisy": queries + 0.7 * noise,
+        "shifted": queries + noise.std(),
+        "tripled": queries * 3,
+        "halved": queries / 2,
+        "averaged": (queries + others) / 2,
+        "spliced": np.where(first_half, queries, others),
+        "shuffled": queries[:, rng.permutation(d)],
+        "reversed": queries[:, ::-1],
+    }
+
+
+@case
+def unlike_queries(run: Run) -> Iterator[Result]:
+    for name in large.NAMES:
+        rows, queries = large.load(name)
+        kinds, exact = unlike(queries[-1000:]), fitted(rows, None)
+        kth = {kind: exact.kneighbors(some)[0][:, -1:] for kind, some in kinds.items()}
+        for asked in RECALLS:
+            search = fitted(rows, asked).kneighbors
+            recalls = {kind: np.mean(search(some)[0] <= kth[kind]) for kind, some in kinds.items()}
+            lowest = sorted(recalls, key=recalls.__getitem__)[:3]
+            detail = ", ".join(f"{kind}: {recalls[kind]:.4f}" for kind in lowest)
+            label = (
+                f"{name}, lowest recall of {len(kinds)} kinds of odd query when {asked} is asked"
+            )
+            yield Result(label, 100 * recalls[lowest[0]], detail, "%", 100 * asked - 0.5)
+
+
 @case
 def batches(run: Run) -> Iterator[Result]:
     ratios: dict[float, list[float]] = {asked: [] for asked in COMPARED}
@@ -236,10 +273,13 @@ def graph(run: Run) -> Iterator[Result]:
         lambda n: built.peer.search(rows[:n], point.setting, GRAPH_K + 1), len(rows), 5000
     )
     times["faiss IVF"] = built.build_seconds + every.estimate() * interpolated / point.seconds
-    times["pynndescent"], reached = peers.nn_descent("sift")
-    detail = f"{describe(times)}; recall {recall:.3f}, and pynndescent's {reached:.3f}"
+    taken, reached = np.transpose(peers.nn_descent("sift"))
+    times["pynndescent"] = float(np.exp(np.interp(recall, reached, np.log(taken))))
     ratio = min(times["faiss IVF"], times["pynndescent"]) / times["vicinal"]
-    yield Result("sift, 15-neighbour graph at 0.95, with the build", ratio, detail, at_least=3)
+    label = "sift, 15-neighbour graph at 0.95, with the build"
+    yield Result(label, ratio, f"{describe(times)}, at {recall:.3f}", at_least=3)
+    detail = f"{describe({'pynndescent': taken[0]})}, at {reached[0]:.3f}"
+    yield Result("the same, against pynndescent's defaults", taken[0] / times["vicinal"], detail)
 
 
 @case
