@@ -10,6 +10,7 @@ import tracemalloc
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from importlib.util import find_spec
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -136,15 +137,15 @@ def unlike_queries(run: Run) -> Iterator[Result]:
     for name in large.NAMES:
         rows, queries = large.load(name)
         kinds, exact = unlike(queries[-1000:]), fitted(rows, None)
-        kth = {kind: exact.kneighbors(some)[0][:, -1:] for kind, some in kinds.items()}
+        true = {kind: exact.kneighbors(some)[0] for kind, some in kinds.items()}
         for asked in RECALLS:
-            search = fitted(rows, asked).kneighbors
-            recalls = {kind: np.mean(search(some)[0] <= kth[kind]) for kind, some in kinds.items()}
+            search, recalls = fitted(rows, asked).kneighbors, {}
+            for kind, k in product(kinds, (1, 2, 5, K)):
+                is_found = search(kinds[kind], k)[0] <= true[kind][:, k - 1, None]
+                recalls[f"{kind}, k={k}"] = is_found.mean()
             lowest = sorted(recalls, key=recalls.__getitem__)[:3]
-            detail = ", ".join(f"{kind}: {recalls[kind]:.4f}" for kind in lowest)
-            label = (
-                f"{name}, lowest recall of {len(kinds)} kinds of odd query when {asked} is asked"
-            )
+            detail = "; ".join(f"{which}: {recalls[which]:.4f}" for which in lowest)
+            label = f"{name}, lowest recall of {len(kinds)} odd kinds of query for {asked}"
             yield Result(label, 100 * recalls[lowest[0]], detail, "%", 100 * asked - 0.5)
 
 

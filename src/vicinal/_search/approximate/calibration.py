@@ -28,6 +28,8 @@ _QUERIES, _BLOCK = 1024, 256  # in the sample, and in one search
 _USUAL = 0.8  # the share of the rows whose search is not widened
 # Of the usual offset. A factor of 0 may do for the rows, but no widening could then raise it.
 _LEAST_FACTOR = 0.02
+# Searches are widened at a steepness of 1 from this k on, and with up to this share missed.
+_GENTLE_FROM_K, _GENTLE_MISSES, _STEEPEST = 6, 0.05, 4
 # The sample's recall may overstate that of other queries. So it must beat the recall asked for by
 # this many standard errors, less a shortfall that nobody would notice.
 _STANDARD_ERRORS, _SHORTFALL = 2.5, 0.003
@@ -74,7 +76,8 @@ def calibrated(
     needed = np.take_along_axis(excesses, cells[exact.rows], axis=1)
     for place, lengths in enumerate(result.lengths(exact.distances).T[CALIBRATED - 1]):
         # A search finds its k-th row no nearer than this, so it is widened at least as much.
-        usual = _usual(lengths, offsets)
+        steepness = _steepness(CALIBRATED[place], recall)
+        usual = _usual(lengths, offsets)._replace(steepness=steepness)
         scales = offsets[:, None] * usual.widenings(lengths, offsets).clip(min=1)[:, None]
         factor = _factor(needed[:, : CALIBRATED[place]] / scales, recall)
         factor = max(factor, _LEAST_FACTOR * usual.usual_offset)
@@ -87,9 +90,15 @@ def calibrated(
 def _usual(lengths: np.ndarray, offsets: np.ndarray) -> Calibration:
     """The length and the offset of the query from which on searches are widened."""
     scale = max(float(np.median(lengths)), LEAST_LENGTH)
-    widenings = Calibration(1.0, scale, 1.0).widenings(lengths, offsets)
+    widenings = Calibration(1.0, scale, 1.0, 1.0).widenings(lengths, offsets)
     query = widenings.argsort(kind="stable")[int(_USUAL * len(lengths))]
-    return Calibration(1.0, max(lengths[query], LEAST_LENGTH), offsets[query])
+    return Calibration(1.0, max(lengths[query], LEAST_LENGTH), offsets[query], 1.0)
+
+
+def _steepness(k: int, recall: float) -> float:
+    """A small k or a low recall probes few cells, so an unusual query needs many more."""
+    for_k, for_recall = max(_GENTLE_FROM_K / k, 1), max((1 - recall) / _GENTLE_MISSES, 1)
+    return float(min(for_k + for_recall - 1, _STEEPEST))
 
 
 def _factor(needed: np.ndarray, recall: float) -> float:

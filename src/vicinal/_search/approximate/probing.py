@@ -9,7 +9,7 @@ query probes the cells with
 The factor is calibrated for each k. The widening is 1 at first. It rises steeply if the k-th row
 found there, at a length r, is farther than is usual:
 
-    widening = (r / usual r)^6 * (usual offset / offset)^4.
+    widening = 1 + steepness * ((r / usual r)^6 * (usual offset / offset)^4 - 1).
 
 So the hardest fifth of the queries that are like the rows search again, in more cells, and queries
 that are unlike them search in many more. The powers are those that kept the recall of masked,
@@ -50,13 +50,14 @@ class Calibration(NamedTuple):
     factor: float
     usual_length: float
     usual_offset: float
+    steepness: float
 
     def widenings(self, lengths: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """Where one is below 1, it counts as 1. `pow` is avoided, as it differs by platform."""
         least, most = self.usual_length / _FARTHEST, self.usual_length * _FARTHEST
         farther = np.minimum(np.maximum(lengths, least), most) / self.usual_length
         root = np.square(farther * self.usual_offset / offsets) * farther
-        return root * root
+        return root * root * self.steepness + (1 - self.steepness)
 
 
 class Probing:
@@ -82,7 +83,7 @@ class Probing:
             state["calibrations"].astype(float),
         )
         is_whole = table.shape == (len(CALIBRATED), len(Calibration._fields))
-        if not (is_whole and (table >= LEAST_LENGTH).all() and (table[:, 1:] < 1e200).all()):
+        if not (is_whole and (table >= LEAST_LENGTH).all() and (table[:, 1:] < 1e170).all()):
             raise ValueError("its calibration is invalid")
         return cls(quantiser, bool(state["squared"]), table, int(state["n_rows"]))
 
