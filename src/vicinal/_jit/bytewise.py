@@ -198,6 +198,7 @@ def _tile_sums(method: _Method, seeded: bool) -> Any:
     one more word, from which its sums start.
     """
     size = method.word.width // 8
+    step = CHUNK // size
     register = ir.VectorType(method.word, method.lanes)
     output = ir.VectorType(I32, method.lanes)
     stride = size * method.lanes * method.registers
@@ -222,19 +223,22 @@ def _tile_sums(method: _Method, seeded: bool) -> Any:
 
         def chunk(begin: Any, end: Any) -> list:
             seeds = next_codes() if seeded else [register(None)] * method.registers
+            b.assume(b.icmp_signed("<", begin, end))
             totals = _fold(b, begin, end, 1, seeds * QUERIES, add_word)
             return [b.trunc(method.widen(b, total), output) for total in totals]
 
+        def chunk_from(begin: Any) -> list:
+            return chunk(begin, extreme("<")(b, types.intp, b.add(begin, I64(step)), args[2]))
+
         def add_chunk(begin: Any, totals: list) -> list:
-            end = extreme("<")(b, types.intp, b.add(begin, I64(CHUNK // size)), args[2])
-            return list(map(b.add, totals, chunk(begin, end)))
+            return list(map(b.add, totals, chunk_from(begin)))
 
         cursor = cgutils.alloca_once_value(b, args[1])
         width = b.extract_value(context.make_array(signature.args[3])(context, b, args[3]).shape, 1)
         query_starts = [b.mul(query, width) for query in cgutils.unpack_tuple(b, args[4])]
         if seeded and SHORT_SUMS:
-            zeros = [output(None)] * (QUERIES * method.registers)
-            totals = _fold(b, I64(0), args[2], CHUNK // size, zeros, add_chunk)
+            # The first chunk stands apart, so that a short row needs no totals beside its sums.
+            totals = _fold(b, I64(step), args[2], step, chunk_from(I64(0)), add_chunk)
         else:
             totals = chunk(I64(0), args[2])
         each = range(0, len(totals), method.registers)
@@ -251,19 +255,21 @@ def _tile_sums(method: _Method, seeded: bool) -> Any:
 
 
 def _fold(builder: Any, begin: Any, end: Any, step: int, values: list, body: Callable) -> list:
-    """`values = body(i, values)` for each i in a range that is not empty."""
-    before, loop = builder.block, builder.append_basic_block()
-    builder.branch(loop)
+    """`values = body(i, values)` for each i in a range."""
+    before, loop, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+    builder.cbranch(builder.icmp_signed("<", begin, end), loop, after)
     builder.position_at_end(loop)
     phis = [builder.phi(value.type) for value in (begin, *values)]
     following = [builder.add(phis[0], I64(step)), *body(phis[0], phis[1:])]
-    for phi, first, later in zip(phis, (begin, *values), following, strict=True):
-        phi.add_incoming(first, before)
-        phi.add_incoming(later, builder.block)
-    after = builder.append_basic_block()
+    last = builder.block
     builder.cbranch(builder.icmp_signed("<", following[0], end), loop, after)
     builder.position_at_end(after)
-    return following[1:]
+    results = [builder.phi(value.type) for value in (begin, *values)]
+    for phi, result, first, later in zip(phis, results, (begin, *values), following, strict=True):
+        for each in (phi, result):
+            each.add_incoming(first, before)
+            each.add_incoming(later, last)
+    return results[1:]
 
 
 dot_products = _tile_sums(_DOT, seeded=True)  # rows are signed, 4 axes a word

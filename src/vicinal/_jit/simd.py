@@ -32,6 +32,8 @@ from vicinal._jit.vector import (
 
 # Float32 lanes of which the CPU's registers hold four running sums, with room for the operands.
 FLOAT32_TILE = 64 if "+avx512f" in FEATURES else 16
+# Of a comparison, whose bits are stored at once. Joining more would take longer than storing each.
+_MASK_LANES = 8 if "+avx2" in FEATURES and "+avx512f" not in FEATURES else 16
 
 
 @primitive
@@ -244,7 +246,7 @@ def store_bits(_: Any, array: Any, offset: Any, mask: Any) -> Any:
     """Store a comparison's lanes as bits, from bit `offset` on. Both come in whole bytes."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        step = min(mask.lanes, 16)  # joining masks first would take longer than storing each
+        step = min(mask.lanes, _MASK_LANES)
         for first in range(0, mask.lanes, step):
             part = shuffle(builder, args[2], args[2], range(first, first + step))
             at = builder.add(builder.lshr(args[1], I64(3)), I64(first // 8))

@@ -35,12 +35,17 @@ def _fit_leaves(
             low, high = boxes[node, 0], boxes[node, 1]
             for axis in range(len(low)):
                 low[axis] = high[axis] = points[order[start], axis]
-            for i in range(uint64(start), uint64(start if kind == FLAT else stop)):
-                fetch_row(points, order[lesser(i + uint64(16), uint64(len(points) - 1))])
-                row = points[order[i]]
+            # Two rows at a time. For one, LLVM would use masked stores, which are very slow.
+            for i in range(start, start if kind == FLAT else stop, 2):
+                fetch_row(points, order[uint64(lesser(i + 16, len(points) - 1))])
+                fetch_row(points, order[uint64(lesser(i + 17, len(points) - 1))])
+                one, other = (
+                    points[order[uint64(i)]],
+                    points[order[uint64(lesser(i + 1, stop - 1))]],
+                )
                 for axis in range(len(low)):
-                    low[axis] = lesser(low[axis], row[axis])
-                    high[axis] = greater(high[axis], row[axis])
+                    low[axis] = lesser(lesser(low[axis], one[axis]), other[axis])
+                    high[axis] = greater(greater(high[axis], one[axis]), other[axis])
 
 
 @kernel

@@ -62,7 +62,8 @@ class Caps(NamedTuple):
         least, cap = self.least[query], float32(FAR)
         for at in range(0, len(least), _LANES):
             old = load(least, at, _LANES)
-            new = np.minimum(old, np.maximum(shift_up(old), bound))
+            # With the minimum taken last, LLVM would use a masked store, which is very slow.
+            new = np.maximum(np.minimum(old, bound), shift_up(old))
             store(least, at, new)
             # The greatest is pushed out, into the next vector.
             cap, bound = last_lane(new), greater(last_lane(old), bound)
