@@ -13,7 +13,7 @@ from vicinal._jit.bytewise import (
     add_products,
     dot_products,
     lanes_from,
-    wide_dot_products,
+    seven_bit_dot_products,
 )
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import load, store
@@ -31,7 +31,7 @@ def kernel_of(tile_sums):
     return sums
 
 
-DOTS, WIDE_DOTS, GAPS = map(kernel_of, (dot_products, wide_dot_products, absolute_gaps))
+DOTS, SEVEN_BIT_DOTS, GAPS = map(kernel_of, (dot_products, seven_bit_dot_products, absolute_gaps))
 
 
 def as_tile(rows, word):
@@ -65,21 +65,19 @@ def test_dot_products(axes, extreme):
     assert_array_equal(found, queries @ rows.T)
 
 
-def full_range(axes, n_rows, extreme):
-    rng = np.random.default_rng(axes)
-    rows, queries = (
-        rng.choice([-top, top] if extreme else range(-top, top + 1), (count, axes))
-        for count, top in ((n_rows, 127), (QUERIES, QUERY_TOP))
-    )
-    return rows, queries + QUERY_ZERO
+def codes_within(top, shape, extreme):
+    rng = np.random.default_rng(shape)
+    return rng.choice([-top, top] if extreme else range(-top, top + 1), shape)
 
 
-@pytest.mark.parametrize("axes", [4, 40, 4096])
+@pytest.mark.parametrize("axes", [8, 40, 4096])
 @pytest.mark.parametrize("extreme", [False, True])
-def test_wide_dot_products_take_codes_of_any_length(axes, extreme):
-    rows, queries = full_range(axes, bytewise.DOT_TILE, extreme)
-    found = np.empty((QUERIES, len(rows)), np.int32)
-    WIDE_DOTS(as_tile(rows.astype(np.int8), np.int32), axes // 4, queries.astype(np.uint8), found)
+def test_seven_bit_dot_products_take_codes_of_any_length(axes, extreme):
+    rows = codes_within(63, (bytewise.DOT_TILE, axes), extreme)
+    queries = codes_within(63, (QUERIES, axes), extreme) + QUERY_ZERO
+    rows[:2], queries[0] = [[63], [-63]], QUERY_ZERO + 63
+    tile, found = as_tile(rows.astype(np.int8), np.int32), np.empty((QUERIES, len(rows)), np.int32)
+    SEVEN_BIT_DOTS(tile, axes // 4, queries.astype(np.uint8), found)
     assert_array_equal(found, queries @ rows.T)
 
 
@@ -90,7 +88,8 @@ def add_to(totals, query, row):
 
 @pytest.mark.parametrize("extreme", [False, True])
 def test_products_of_one_row_are_added_four_to_a_lane(extreme):
-    (row,), (query, *_) = full_range(64, 1, extreme)
+    row = codes_within(127, (1, 64), extreme)[0]
+    query = codes_within(QUERY_TOP, (2, 64), extreme)[0] + QUERY_ZERO
     totals = np.arange(16, dtype=np.int32)
     add_to(totals, query.astype(np.uint8), row.astype(np.int8))
     assert_array_equal(totals, np.arange(16) + (query * row).reshape(16, 4).sum(axis=1))

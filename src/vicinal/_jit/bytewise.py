@@ -186,8 +186,6 @@ SHORT_SUMS = _DOT.add is _dot_avx2
 QUERY_TOP = 63 if SHORT_SUMS else 127
 QUERY_ZERO = 0 if HAS_NEON else QUERY_TOP + 1
 CHUNK = 128 if SHORT_SUMS else MOST_AXES  # axes between two widenings of the running sums
-# The same with 32-bit sums on every CPU, so that codes may have any length.
-_WIDE_DOT = _Method(I32, _DOT.lanes, _DOT.registers, _wide_dot_avx2) if SHORT_SUMS else _DOT
 
 
 def _tile_sums(method: _Method, seeded: bool) -> Any:
@@ -198,7 +196,8 @@ def _tile_sums(method: _Method, seeded: bool) -> Any:
     one more word, from which its sums start.
     """
     size = method.word.width // 8
-    step = CHUNK // size
+    # Words between two widenings. Seven-bit codes of any length fit two words in a 16-bit sum.
+    step = CHUNK // size if seeded else 2
     register = ir.VectorType(method.word, method.lanes)
     output = ir.VectorType(I32, method.lanes)
     stride = size * method.lanes * method.registers
@@ -228,7 +227,8 @@ def _tile_sums(method: _Method, seeded: bool) -> Any:
             return [b.trunc(method.widen(b, total), output) for total in totals]
 
         def chunk_from(begin: Any) -> list:
-            return chunk(begin, extreme("<")(b, types.intp, b.add(begin, I64(step)), args[2]))
+            end = b.add(begin, I64(step), flags=["nsw"])
+            return chunk(begin, extreme("<")(b, types.intp, end, args[2]) if seeded else end)
 
         def add_chunk(begin: Any, totals: list) -> list:
             return list(map(b.add, totals, chunk_from(begin)))
@@ -236,7 +236,7 @@ def _tile_sums(method: _Method, seeded: bool) -> Any:
         cursor = cgutils.alloca_once_value(b, args[1])
         width = b.extract_value(context.make_array(signature.args[3])(context, b, args[3]).shape, 1)
         query_starts = [b.mul(query, width) for query in cgutils.unpack_tuple(b, args[4])]
-        if seeded and SHORT_SUMS:
+        if method.add is _dot_avx2:
             # The first chunk stands apart, so that a short row needs no totals beside its sums.
             totals = _fold(b, I64(step), args[2], step, chunk_from(I64(0)), add_chunk)
         else:
@@ -273,7 +273,8 @@ def _fold(builder: Any, begin: Any, end: Any, step: int, values: list, body: Cal
 
 
 dot_products = _tile_sums(_DOT, seeded=True)  # rows are signed, 4 axes a word
-wide_dot_products = _tile_sums(_WIDE_DOT, seeded=False)
+# Rows and queries have codes of seven bits, in an even number of words.
+seven_bit_dot_products = _tile_sums(_DOT, seeded=False)
 absolute_gaps = _tile_sums(_GAPS, seeded=False)  # both unsigned, 8 axes a word
 
 
@@ -283,9 +284,10 @@ def add_products(_: Any, totals: Any, query: Any, codes: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         words, sums = [_as(builder, vector, I32) for vector in args], []
-        for first in range(0, totals.lanes, _WIDE_DOT.lanes):
-            lanes = range(first, first + _WIDE_DOT.lanes)
-            sums.append(_WIDE_DOT.add(builder, *(shuffle(builder, v, v, lanes) for v in words)))
+        add = _wide_dot_avx2 if SHORT_SUMS else _DOT.add
+        for first in range(0, totals.lanes, _DOT.lanes):
+            lanes = range(first, first + _DOT.lanes)
+            sums.append(add(builder, *(shuffle(builder, v, v, lanes) for v in words)))
         return join(builder, sums)
 
     return totals(totals, query, codes), emit

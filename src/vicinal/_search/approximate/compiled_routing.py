@@ -3,7 +3,7 @@
 import numpy as np
 
 from vicinal._jit import int64, jittable, uint64
-from vicinal._jit.bytewise import DOT_TILE, QUERIES, QUERY_ZERO, lanes_from, wide_dot_products
+from vicinal._jit.bytewise import DOT_TILE, QUERIES, QUERY_ZERO, lanes_from, seven_bit_dot_products
 from vicinal._jit.compiler import kernel
 from vicinal._jit.simd import bits, convert, lane_min, lesser, load, lowest_bit, splat, store
 from vicinal._metrics.norms import Lanes
@@ -18,7 +18,7 @@ class CompiledRouter(Router):
     def __init__(self, centres: np.ndarray) -> None:
         super().__init__(centres)
         missing = -len(centres) % DOT_TILE
-        padded = np.pad(centres, [(0, missing), (0, -centres.shape[1] % 4)])
+        padded = np.pad(centres, [(0, missing), (0, -centres.shape[1] % 8)])
         self._width, words = padded.shape[1], padded.view(np.int32)
         self._tiles = aligned_zeros(padded.size, np.int8)
         self._tiles.view(np.int32)[:] = words.reshape(-1, DOT_TILE, words.shape[1]).mT.ravel()
@@ -69,7 +69,7 @@ def _route(
         for query in range(first, last):
             totals[query] = _shift(codes[query], shifted[query - first])
         for at in range(0, len(seeds), DOT_TILE):
-            dots = wide_dot_products(tiles, at * width, width // 4, shifted, lanes_from(0))
+            dots = seven_bit_dot_products(tiles, at * width, width // 4, shifted, lanes_from(0))
             some = load(seeds, at, DOT_TILE)
             store(excesses[first], at, some - dots[0] * 2)
             store(excesses[first + 1], at, some - dots[1] * 2)
