@@ -84,3 +84,12 @@ def standardised(rows: np.ndarray, queries: np.ndarray) -> Split:
     """Scale both to the rows' mean and variance, as a scikit-learn pipeline would."""
     scaler = StandardScaler().fit(rows)
     return scaler.transform(rows), scaler.transform(queries)
+
+
+def falling_spectrum(n_rows: int, n_columns: int, power: float, n_queries: int = 4000) -> Split:
+    """Return rows and queries whose i-th principal axis has a spread of i ** -power."""
+    rng = np.random.default_rng(0)
+    turn = np.linalg.qr(rng.normal(size=(n_columns, n_columns)))[0]
+    mixing = (np.arange(1.0, n_columns + 1)[:, None] ** -power * turn).astype(np.float32)
+    points = rng.standard_normal((n_rows + n_queries, n_columns), np.float32) @ mixing
+    return points[:n_rows], points[n_rows:]

@@ -8,25 +8,17 @@ import numpy as np
 import vicinal
 from benchmarks import large
 from benchmarks.approximate_peers import K, kth_distances
+from benchmarks.data import falling_spectrum
 from benchmarks.harness import Result, Run, case, describe, seconds
 
 SELF_SEARCHED = 150_000  # rows at most, since the time grows with their square
 
 
-def synthetic(n_rows: int, n_columns: int, power: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return rows and queries whose i-th principal axis has a spread of i ** -power."""
-    rng = np.random.default_rng(0)
-    turn = np.linalg.qr(rng.normal(size=(n_columns, n_columns)))[0]
-    mixing = (np.arange(1.0, n_columns + 1)[:, None] ** -power * turn).astype(np.float32)
-    points = rng.standard_normal((n_rows + 4000, n_columns), np.float32) @ mixing
-    return points[:n_rows], points[n_rows:]
-
-
 SETS: dict[str, Callable[[], tuple[np.ndarray, np.ndarray]]] = {
     **{name: partial(large.load, name) for name in large.NAMES},
-    "falling spectrum, 500,000 x 128": partial(synthetic, 500_000, 128, 0.7),
-    "falling spectrum, 200,000 x 384": partial(synthetic, 200_000, 384, 0.6),
-    "noise, 200,000 x 128": partial(synthetic, 200_000, 128, 0),
+    "falling spectrum, 500,000 x 128": partial(falling_spectrum, 500_000, 128, 0.7),
+    "falling spectrum, 200,000 x 384": partial(falling_spectrum, 200_000, 384, 0.6),
+    "noise, 200,000 x 128": partial(falling_spectrum, 200_000, 128, 0),
 }
 
 
