@@ -38,6 +38,11 @@ def as_tile(rows, word):
     return np.ascontiguousarray(rows.view(word).T).view(np.uint8).ravel()
 
 
+def codes_within(top, shape, extreme):
+    rng = np.random.default_rng([top, *shape])
+    return rng.choice([-top, top] if extreme else range(-top, top + 1), shape)
+
+
 @pytest.mark.parametrize("axes", [8, 40, 128, 4096])
 @pytest.mark.parametrize("extreme", [False, True])
 def test_absolute_gaps(axes, extreme):
@@ -53,21 +58,12 @@ def test_absolute_gaps(axes, extreme):
 @pytest.mark.parametrize("extreme", [False, True])
 def test_dot_products(axes, extreme):
     top = 127 if axes == 4 or not bytewise.SHORT_SUMS else 4  # so that 16-bit sums fit
-    rng = np.random.default_rng(axes)
-
-    def codes(count, top):
-        return rng.choice([-top, top] if extreme else range(-top, top + 1), (count, axes))
-
-    rows, queries = codes(bytewise.DOT_TILE, top), codes(QUERIES, QUERY_TOP) + QUERY_ZERO
+    rows = codes_within(top, (bytewise.DOT_TILE, axes), extreme)
+    queries = codes_within(QUERY_TOP, (QUERIES, axes), extreme) + QUERY_ZERO
     seeded = np.pad(rows, [(0, 0), (4, 0)]).astype(np.int8)
     found = np.empty((QUERIES, len(rows)), np.int32)
     DOTS(as_tile(seeded, np.int32), axes // 4, queries.astype(np.uint8), found)
     assert_array_equal(found, queries @ rows.T)
-
-
-def codes_within(top, shape, extreme):
-    rng = np.random.default_rng(shape)
-    return rng.choice([-top, top] if extreme else range(-top, top + 1), shape)
 
 
 @pytest.mark.parametrize("axes", [8, 40, 4096])

@@ -32,7 +32,7 @@ from vicinal._jit.vector import (
 
 # Float32 lanes of which the CPU's registers hold four running sums, with room for the operands.
 FLOAT32_TILE = 64 if "+avx512f" in FEATURES else 16
-# Of a comparison, whose bits are stored at once. Joining more would take longer than storing each.
+# How many of a comparison's lanes are stored at once. Joining more costs more than it saves.
 _MASK_LANES = 8 if "+avx2" in FEATURES and "+avx512f" not in FEATURES else 16
 
 
